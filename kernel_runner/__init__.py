@@ -1,0 +1,1 @@
+"""Races generated kernels against cuBLAS, and checks each one first."""

@@ -1,0 +1,1 @@
+"""Compiles Strassen-like schemes into CUDA kernels for large matrix products."""

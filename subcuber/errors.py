@@ -1,0 +1,33 @@
+"""Every error that SubCuber raises on purpose."""
+
+
+class SubcuberError(Exception):
+    """Base of every error raised on purpose. Its message is one line that names the cause."""
+
+
+class SchemeError(SubcuberError):
+    """A scheme is not a matrix product, or its file cannot be read."""
+
+
+class ScheduleError(SubcuberError):
+    """A schedule is malformed, or this scheme, dtype or GPU cannot have it."""
+
+
+class ProofError(SubcuberError):
+    """A Plan does not compute A @ B, or its launches race."""
+
+
+class OperandError(SubcuberError):
+    """The arrays or arguments of a call do not make a product."""
+
+
+class ToolchainError(SubcuberError):
+    """A compiler, header or library is missing, or a compile failed."""
+
+
+class DeviceError(SubcuberError):
+    """There is no usable GPU, or the driver refused a call."""
+
+
+class DeviceMemoryError(DeviceError):
+    """The GPU has too little free memory."""
