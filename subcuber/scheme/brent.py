@@ -1,0 +1,74 @@
+"""The proof that U, V and W multiply matrices: the Brent equations, in exact integers."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from subcuber.errors import SchemeError
+from subcuber.scheme.limits import MAX_NUMBER_BITS
+from subcuber.scheme.tables import Table, Tables
+
+# Errors this small come from rounded coefficients, not from a mistyped term.
+_ROUNDING_ERROR = Fraction(1, 1000)
+
+
+def prove(tables: Tables) -> None:
+    """Raise SchemeError, with the cause and the first term that is off, unless the tables compute A @ B."""
+    witness = None
+    even = small = True
+    for output, errors, scale in _errors(tables):
+        if not errors.any():
+            continue
+        witness = witness or _describe(tables, output, errors, scale)
+        even = even and scale % 2 == 1 and not (errors % 2).any()
+        small = small and int(abs(errors).max()) < scale * _ROUNDING_ERROR
+        if not (even or small):
+            raise SchemeError(f"not a matrix product: {witness}")
+    if witness and small:
+        raise SchemeError(f"the scheme is only approximate; write its coefficients as exact fractions: {witness}")
+    if witness:
+        # One wrong sign is also invisible mod 2, so the message names both.
+        raise SchemeError(f"valid only mod 2, where signs do not count; over the reals {witness}")
+
+
+def _errors(tables: Tables) -> Iterator[tuple[int, np.ndarray, int]]:
+    """For each block of C, `scale` times the error in the coefficient of each A block times B block."""
+    m, k, n = tables.dims
+    u, u_scale = _integers(tables.u, m * k)
+    v, v_scale = _integers(tables.v, k * n)
+    w, w_scale = _integers(tables.w, m * n)
+    scale = u_scale * v_scale * w_scale
+    largest_sum = scale + len(u) * math.prod(abs(table).max(initial=0) for table in (u, v, w))
+    if largest_sum < 2**53:
+        # Doubles add and multiply integers of this size exactly, and BLAS does it quickly.
+        u, v, w = (table.astype(np.float64) for table in (u, v, w))
+    inner = np.arange(k)
+    for output in range(m * n):
+        row, col = divmod(output, n)
+        used = np.flatnonzero(w[:, output])
+        errors = (u[used].T * w[used, output]) @ v[used]
+        errors[row * k + inner, inner * n + col] -= scale
+        yield output, errors, scale
+
+
+def _integers(table: Table, width: int) -> tuple[np.ndarray, int]:
+    """The table times its common denominator, and that denominator."""
+    scale = 1
+    for denominator in {entry.denominator for row in table for entry in row}:
+        scale = math.lcm(scale, denominator)
+        if scale.bit_length() > MAX_NUMBER_BITS:
+            raise SchemeError(f"the common denominator is longer than the limit of {MAX_NUMBER_BITS} bits")
+    rows = [[entry.numerator * (scale // entry.denominator) for entry in row] for row in table]
+    return np.array(rows, dtype=object).reshape(len(table), width), scale
+
+
+def _describe(tables: Tables, output: int, errors: np.ndarray, scale: int) -> str:
+    _, k, n = tables.dims
+    left, right = map(int, np.argwhere(errors)[0])
+    (row, col), (a_row, a_col), (b_row, b_col) = divmod(output, n), divmod(left, k), divmod(right, n)
+    wanted = int((a_row, a_col, b_col) == (row, b_row, col))
+    found = wanted + Fraction(int(errors[left, right]), scale)
+    shown = found if found.denominator < 10**6 else f"about {float(found):.17g}"
+    return f"C[{row},{col}] has the term A[{a_row},{a_col}]*B[{b_row},{b_col}] with coefficient {shown}, not {wanted}"

@@ -1,0 +1,74 @@
+"""The schemes that have names, written in the front end that users get."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from subcuber.scheme.core import Scheme, named
+from subcuber.scheme.limits import check_size
+from subcuber.scheme.tables import make_dims
+
+
+def _winograd(a: Any, b: Any) -> Any:
+    (a11, a12), (a21, a22) = a
+    (b11, b12), (b21, b22) = b
+    s1 = a21 + a22
+    s2 = s1 - a11
+    s3 = a11 - a21
+    s4 = a12 - s2
+    t1 = b12 - b11
+    t2 = b22 - t1
+    t3 = b22 - b12
+    t4 = t2 - b21
+    m1 = a11 @ b11
+    m2 = a12 @ b21
+    m3 = s4 @ b22
+    m4 = a22 @ t4
+    m5 = s1 @ t1
+    m6 = s2 @ t2
+    m7 = s3 @ t3
+    u2 = m1 + m6
+    u3 = u2 + m7
+    u4 = u2 + m5
+    return [[m1 + m2, u4 + m3], [u3 - m4, u3 + m5]]
+
+
+def _strassen(a: Any, b: Any) -> Any:
+    (a11, a12), (a21, a22) = a
+    (b11, b12), (b21, b22) = b
+    m1 = (a11 + a22) @ (b11 + b22)
+    m2 = (a21 + a22) @ b11
+    m3 = a11 @ (b12 - b22)
+    m4 = a22 @ (b21 - b11)
+    m5 = (a11 + a12) @ b22
+    m6 = (a21 - a11) @ (b11 + b12)
+    m7 = (a12 - a22) @ (b21 + b22)
+    return [[m1 + m4 - m5 + m7, m3 + m5], [m2 + m4, m1 - m2 + m3 + m6]]
+
+
+@functools.cache
+def classical(m: int, k: int, n: int) -> Scheme:
+    """The schoolbook <m,k,n;mkn> scheme. Each block of C takes k consecutive products."""
+    check_size(make_dims((m, k, n)), m * k * n)
+
+    def formulas(a: Any, b: Any) -> Any:
+        return [[sum(a[i, p] @ b[p, j] for p in range(k)) for j in range(n)] for i in range(m)]
+
+    return Scheme.from_formulas(formulas, (m, k, n))
+
+
+_RECIPES: dict[str, Callable[[], Scheme]] = {
+    "winograd": lambda: Scheme.from_formulas(_winograd, (2, 2, 2)),
+    "strassen": lambda: Scheme.from_formulas(_strassen, (2, 2, 2)),
+    "classical": lambda: classical(2, 2, 2),
+}
+_LABELS = {"winograd": "sw", "strassen": "strassen"}
+
+NAMES = tuple(_RECIPES)
+ALIASES = {"sw": "winograd"}
+
+
+@functools.cache
+def builtin(name: str) -> Scheme:
+    """The scheme for one of NAMES."""
+    return named(_RECIPES[name](), name, _LABELS.get(name))

@@ -1,0 +1,134 @@
+"""Sums of blocks, and sums of products of such sums, kept unexpanded.
+
+Every front end evaluates its formulas to Forms, from which U, V and W can be read off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from subcuber.errors import SchemeError
+from subcuber.scheme.coefficients import ONE, ZERO, bounded
+from subcuber.scheme.limits import check_size
+from subcuber.scheme.tables import Dims, Row, Tables
+
+
+class Block(NamedTuple):
+    letter: str
+    row: int
+    col: int
+
+    def __str__(self) -> str:
+        return f"{self.letter}[{self.row},{self.col}]"
+
+
+Factor = frozenset[tuple[Block, Fraction]]
+Product = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class Form:
+    """A rational combination of terms: () at degree 0, Blocks at degree 1, and Products above."""
+
+    degree: int
+    terms: Mapping[Any, Fraction]
+
+    @staticmethod
+    def number(value: Fraction) -> Form:
+        return Form(0, {(): value} if value else {})
+
+    @staticmethod
+    def block(block: Block) -> Form:
+        return Form(1, {block: ONE})
+
+    @staticmethod
+    def sum(forms: Iterable[Form]) -> Form:
+        degree = None
+        terms: dict[Any, Fraction] = {}
+        for form in forms:
+            if form.terms and degree not in (None, form.degree):
+                raise SchemeError("a sum mixes numbers, blocks and products")
+            for term, coefficient in form.terms.items():
+                degree = form.degree
+                terms[term] = bounded(terms[term] + coefficient) if term in terms else coefficient
+        return Form(degree or 0, {term: coefficient for term, coefficient in terms.items() if coefficient})
+
+    @property
+    def is_number(self) -> bool:
+        return self.degree == 0 or not self.terms
+
+    @property
+    def value(self) -> Fraction:
+        return self.terms.get((), ZERO)
+
+    def scaled(self, factor: Fraction) -> Form:
+        if factor == 1:
+            return self
+        return Form(self.degree, {term: bounded(c * factor) for term, c in self.terms.items() if factor})
+
+    def __mul__(self, other: Form) -> Form:
+        if self.is_number:
+            return other.scaled(self.value)
+        if other.is_number:
+            return self.scaled(other.value)
+        if self.degree + other.degree > 3:
+            raise SchemeError("a product has too many factors")
+        (left, left_scale), (right, right_scale) = self._as_product(), other._as_product()
+        return Form(self.degree + other.degree, {left + right: left_scale * right_scale})
+
+    def __truediv__(self, other: Form) -> Form:
+        if not other.is_number:
+            raise SchemeError("only a number can be a divisor")
+        if not other.value:
+            raise SchemeError("division by zero")
+        return self.scaled(1 / other.value)
+
+    def _as_product(self) -> tuple[Product, Fraction]:
+        if self.degree == 1:
+            return (frozenset(self.terms.items()),), ONE
+        if len(self.terms) > 1:
+            raise SchemeError("a sum of products is multiplied by a block")
+        return next(iter(self.terms.items()))
+
+
+def check_product(product: Product, letters: str) -> None:
+    """Refuse a product unless its factors are sums of the blocks of these matrices, in this order."""
+    found = ["+".join(sorted({block.letter for block, _ in factor})) for factor in product]
+    if found != list(letters):
+        wanted = " times ".join(f"a sum of {letter}'s blocks" for letter in letters)
+        raise SchemeError(f"a product must be {wanted}, not {''.join(f'({letter})' for letter in found)}")
+
+
+def dense_row(factor: Factor, rows: int, cols: int) -> Row:
+    entries = [ZERO] * (rows * cols)
+    for block, coefficient in factor:
+        entries[block.row * cols + block.col] = coefficient
+    return tuple(entries)
+
+
+def bilinear_tables(outputs: Mapping[tuple[int, int], Form], dims: Dims, order: Iterable[Product] = ()) -> Tables:
+    """U, V and W of the formulas for C's blocks. The products named in `order` come first."""
+    m, k, n = dims
+    uses: dict[Product, list[tuple[Block, Fraction]]] = {product: [] for product in order}
+    for (row, col), form in outputs.items():
+        output = Block("C", row, col)
+        if form.terms and form.degree != 2:
+            raise SchemeError(f"{output} is not a sum of products of two factors")
+        for product, coefficient in form.terms.items():
+            if not uses.setdefault(product, []):
+                try:
+                    check_product(product, "AB")
+                except SchemeError as error:
+                    raise SchemeError(f"in {output}, {error}") from None
+            uses[product].append((output, coefficient))
+    products = [product for product in uses if uses[product]]
+    check_size(dims, len(products))
+    return Tables(
+        tuple(dense_row(product[0], m, k) for product in products),
+        tuple(dense_row(product[1], k, n) for product in products),
+        tuple(dense_row(frozenset(uses[product]), m, n) for product in products),
+        dims,
+    )
