@@ -1,0 +1,1 @@
+"""NVRTC, the cache, devices, launches and cuBLAS."""
