@@ -119,9 +119,9 @@ class Launch(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """A workspace buffer: `count` contiguous blocks, one below the other (ROW) or side by side (COL)."""
+    """A workspace buffer: contiguous blocks, one below the other (ROW) or side by side (COL)."""
 
-    count: int
+    blocks: int
     layout: Layout
 
     def offset(self, index: int) -> Offset:

@@ -31,7 +31,7 @@ def presum_jobs(
     for outer, group in groupby(paths, key=lambda path: path[:split]):
         wanted = tuple(path[split:] for path in group)
         sources = (Term(c, Block(source, i * rows, j * cols)) for c, i, j in composed_terms(factors[:split], outer))
-        jobs.append(Job(tuple(sources), _presum_body(inner, wanted, stack._replace(count=0)), target))
+        jobs.append(Job(tuple(sources), _presum_body(inner, wanted, stack._replace(blocks=0)), target))
         target = target.shifted(*stack.offset(len(wanted)))
     return jobs
 

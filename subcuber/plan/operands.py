@@ -40,7 +40,7 @@ class Side:
         """The jobs for each stage. A stage's sums are made while the one before runs, so two regions take turns."""
         needed = [sorted(filter(self.needs_job, stage)) for stage in stages]
         sizes = [max(map(len, needed[parity::2]), default=0) for parity in (0, 1)]
-        self.stack = self.stack._replace(count=sum(sizes))
+        self.stack = self.stack._replace(blocks=sum(sizes))
         starts = list(accumulate(sizes, initial=0))
         jobs = []
         for number, paths in enumerate(needed):
@@ -74,4 +74,4 @@ class Operands:
 
     @property
     def stacks(self) -> dict[Buffer, Stack]:
-        return {side.sums: side.stack for side in (self.a, self.b) if side.stack.count}
+        return {side.sums: side.stack for side in (self.a, self.b) if side.stack.blocks}

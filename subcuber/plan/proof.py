@@ -37,7 +37,7 @@ class _SymbolicMachine(Machine[sympy.Expr]):
 
     def _is_workspace(self, block: Block) -> bool:
         stack, index = self.plan.stacks.get(block.buffer), block.row + block.col
-        return stack is not None and index < stack.count and stack.offset(index) == (block.row, block.col)
+        return stack is not None and index < stack.blocks and stack.offset(index) == (block.row, block.col)
 
 
 def prove(plan: Plan) -> None:

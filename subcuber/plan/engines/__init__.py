@@ -8,10 +8,12 @@ from subcuber.plan.schedule import Family, Schedule
 
 __all__ = ["Engine", "engine_for"]
 
+HOPPER_ENGINES: dict[int, type[Engine]] = {2: Wgmma, 4: Ffma, 8: Dmma}  # by element size
+
 
 def engine_for(schedule: Schedule) -> Engine:
     if schedule.family is Family.CUBLAS_LEAF:
         return CublasLeaf(schedule)
     if schedule.gpu != "hopper" or schedule.family.sums_while_loading:
         raise ScheduleError(f"there is no engine for {schedule.family} on {schedule.gpu}")
-    return {2: Wgmma, 4: Ffma, 8: Dmma}[schedule.dtype.size](schedule)
+    return HOPPER_ENGINES[schedule.dtype.size](schedule)
