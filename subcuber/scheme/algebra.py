@@ -7,10 +7,7 @@ from fractions import Fraction
 from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import ZERO
 from subcuber.scheme.limits import check_size
-from subcuber.scheme.tables import Dims, Table, Tables, transpose_blocks
-
-# Which of (m, k, n) count the rows and the columns of A, B and C.
-_AXES = ((0, 1), (1, 2), (0, 2))
+from subcuber.scheme.tables import AXES, Dims, Table, Tables, transpose_blocks
 
 
 def kronecker(outer: Tables, inner: Tables) -> Tables:
@@ -31,7 +28,7 @@ def kronecker(outer: Tables, inner: Tables) -> Tables:
             rows.append(tuple(row))
         return tuple(rows)
 
-    u, v, w = (side(x, y, *axes) for x, y, axes in zip(outer[:3], inner[:3], _AXES, strict=True))
+    u, v, w = (side(x, y, *axes) for x, y, axes in zip(outer[:3], inner[:3], AXES, strict=True))
     return Tables(u, v, w, dims)
 
 
@@ -45,12 +42,12 @@ def find_axis_order(dims: Dims, target: Dims) -> tuple[int, ...]:
 
 def reorder_axes(tables: Tables, order: tuple[int, ...]) -> Tables:
     """The trace of A B C^T is symmetric in its three indices, so any of them can play m, k or n."""
-    by_axes = dict(zip(_AXES, tables[:3], strict=True))
+    by_axes = dict(zip(AXES, tables[:3], strict=True))
 
     def side(rows: int, cols: int) -> Table:
         return by_axes[rows, cols] if rows < cols else transpose_blocks(by_axes[cols, rows], tables.dims[rows])
 
-    u, v, w = (side(order[row_axis], order[col_axis]) for row_axis, col_axis in _AXES)
+    u, v, w = (side(order[row_axis], order[col_axis]) for row_axis, col_axis in AXES)
     m, k, n = (tables.dims[axis] for axis in order)
     return Tables(u, v, w, (m, k, n))
 
@@ -79,7 +76,7 @@ def _embed(tables: Tables, dims: Dims, shift: list[int]) -> list[Table]:
         terms = _terms(table, tables.dims[col_axis], lambda i, j: (i + shift[row_axis]) * cols + j + shift[col_axis])
         return tuple(tuple(row.get(index, ZERO) for index in range(dims[row_axis] * cols)) for row in map(dict, terms))
 
-    return [side(table, *axes) for table, axes in zip(tables[:3], _AXES, strict=True)]
+    return [side(table, *axes) for table, axes in zip(tables[:3], AXES, strict=True)]
 
 
 def _terms(table: Table, cols: int, place: Callable[[int, int], int]) -> list[list[tuple[int, Fraction]]]:

@@ -1,12 +1,13 @@
 """The proof that U, V and W multiply matrices: the Brent equations, in exact integers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 import numpy as np
 
 from subcuber.errors import SchemeError
+from subcuber.scheme.forms import Block
 from subcuber.scheme.limits import MAX_NUMBER_BITS
 from subcuber.scheme.tables import Table, Tables
 
@@ -14,23 +15,26 @@ from subcuber.scheme.tables import Table, Tables
 _ROUNDING_ERROR = Fraction(1, 1000)
 
 
-def prove(tables: Tables) -> None:
+def prove(tables: Tables, spell: Callable[[Block], str] = str) -> None:
     """Raise SchemeError, with the cause and the first term that is off, unless the tables compute A @ B."""
     witness = None
     even = small = True
     for output, errors, scale in _errors(tables):
         if not errors.any():
             continue
-        witness = witness or _describe(tables, output, errors, scale)
+        witness = witness or _describe(tables, output, errors, scale, spell)
         even = even and scale % 2 == 1 and not (errors % 2).any()
         small = small and int(abs(errors).max()) < scale * _ROUNDING_ERROR
         if not (even or small):
             raise SchemeError(f"not a matrix product: {witness}")
-    if witness and small:
+    if witness is None:
+        return
+    if small:
         raise SchemeError(f"the scheme is only approximate; write its coefficients as exact fractions: {witness}")
-    if witness:
-        # One wrong sign is also invisible mod 2, so the message names both.
-        raise SchemeError(f"valid only mod 2, where signs do not count; over the reals {witness}")
+    # A mistyped sign also vanishes mod 2, but a scheme that was made for that field has no signs.
+    if any(entry < 0 for table in tables[:3] for row in table for entry in row):
+        raise SchemeError(f"not a matrix product: {witness}; it holds mod 2, so check the signs")
+    raise SchemeError(f"valid only mod 2: over the reals, {witness}")
 
 
 def _errors(tables: Tables) -> Iterator[tuple[int, np.ndarray, int]]:
@@ -64,11 +68,11 @@ def _integers(table: Table, width: int) -> tuple[np.ndarray, int]:
     return np.array(rows, dtype=object).reshape(len(table), width), scale
 
 
-def _describe(tables: Tables, output: int, errors: np.ndarray, scale: int) -> str:
+def _describe(tables: Tables, output: int, errors: np.ndarray, scale: int, spell: Callable[[Block], str]) -> str:
     _, k, n = tables.dims
     left, right = map(int, np.argwhere(errors)[0])
-    (row, col), (a_row, a_col), (b_row, b_col) = divmod(output, n), divmod(left, k), divmod(right, n)
-    wanted = int((a_row, a_col, b_col) == (row, b_row, col))
+    a, b, c = Block("A", *divmod(left, k)), Block("B", *divmod(right, n)), Block("C", *divmod(output, n))
+    wanted = int((a.row, a.col, b.col) == (c.row, b.row, c.col))
     found = wanted + Fraction(int(errors[left, right]), scale)
     shown = found if found.denominator < 10**6 else f"about {float(found):.17g}"
-    return f"C[{row},{col}] has the term A[{a_row},{a_col}]*B[{b_row},{b_col}] with coefficient {shown}, not {wanted}"
+    return f"{spell(c)} has the term {spell(a)}*{spell(b)} with coefficient {shown}, not {wanted}"

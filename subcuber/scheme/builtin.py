@@ -46,6 +46,39 @@ def _strassen(a: Any, b: Any) -> Any:
     return [[m1 + m4 - m5 + m7, m3 + m5], [m2 + m4, m1 - m2 + m3 + m6]]
 
 
+def _laderman(a: Any, b: Any) -> Any:
+    (a11, a12, a13), (a21, a22, a23), (a31, a32, a33) = a
+    (b11, b12, b13), (b21, b22, b23), (b31, b32, b33) = b
+    m1 = (a11 + a12 + a13 - a21 - a22 - a32 - a33) @ b22
+    m2 = (a11 - a21) @ (b22 - b12)
+    m3 = a22 @ (b12 - b11 + b21 - b22 - b23 - b31 + b33)
+    m4 = (a21 + a22 - a11) @ (b11 - b12 + b22)
+    m5 = (a21 + a22) @ (b12 - b11)
+    m6 = a11 @ b11
+    m7 = (a31 + a32 - a11) @ (b11 - b13 + b23)
+    m8 = (a31 - a11) @ (b13 - b23)
+    m9 = (a31 + a32) @ (b13 - b11)
+    m10 = (a11 + a12 + a13 - a22 - a23 - a31 - a32) @ b23
+    m11 = a32 @ (b13 - b11 + b21 - b22 - b23 - b31 + b32)
+    m12 = (a32 + a33 - a13) @ (b22 + b31 - b32)
+    m13 = (a13 - a33) @ (b22 - b32)
+    m14 = a13 @ b31
+    m15 = (a32 + a33) @ (b32 - b31)
+    m16 = (a22 + a23 - a13) @ (b23 + b31 - b33)
+    m17 = (a13 - a23) @ (b23 - b33)
+    m18 = (a22 + a23) @ (b33 - b31)
+    m19 = a12 @ b21
+    m20 = a23 @ b32
+    m21 = a21 @ b13
+    m22 = a31 @ b12
+    m23 = a33 @ b33
+    return [
+        [m6 + m14 + m19, m1 + m4 + m5 + m6 + m12 + m14 + m15, m6 + m7 + m9 + m10 + m14 + m16 + m18],
+        [m2 + m3 + m4 + m6 + m14 + m16 + m17, m2 + m4 + m5 + m6 + m20, m14 + m16 + m17 + m18 + m21],
+        [m6 + m7 + m8 + m11 + m12 + m13 + m14, m12 + m13 + m14 + m15 + m22, m6 + m7 + m8 + m9 + m23],
+    ]
+
+
 @functools.cache
 def classical(m: int, k: int, n: int) -> Scheme:
     """The schoolbook <m,k,n;mkn> scheme. Each block of C takes k consecutive products."""
@@ -57,18 +90,22 @@ def classical(m: int, k: int, n: int) -> Scheme:
     return Scheme.from_formulas(formulas, (m, k, n))
 
 
-_RECIPES: dict[str, Callable[[], Scheme]] = {
-    "winograd": lambda: Scheme.from_formulas(_winograd, (2, 2, 2)),
-    "strassen": lambda: Scheme.from_formulas(_strassen, (2, 2, 2)),
-    "classical": lambda: classical(2, 2, 2),
-}
-_LABELS = {"winograd": "sw", "strassen": "strassen"}
-
-NAMES = tuple(_RECIPES)
-ALIASES = {"sw": "winograd"}
-
-
 @functools.cache
 def builtin(name: str) -> Scheme:
     """The scheme for one of NAMES."""
     return named(_RECIPES[name](), name, _LABELS.get(name))
+
+
+_RECIPES: dict[str, Callable[[], Scheme]] = {
+    "winograd": lambda: Scheme.from_formulas(_winograd, (2, 2, 2)),
+    "strassen": lambda: Scheme.from_formulas(_strassen, (2, 2, 2)),
+    "classical": lambda: classical(2, 2, 2),
+    "2x2x3r11": lambda: builtin("strassen").join(classical(2, 2, 1), "n"),
+    "2x3x2r11": lambda: builtin("2x2x3r11").permute((2, 3, 2)),
+    "3x2x2r11": lambda: builtin("2x2x3r11").permute((3, 2, 2)),
+    "laderman": lambda: Scheme.from_formulas(_laderman, (3, 3, 3)),
+}
+_LABELS = {"winograd": "sw", "strassen": "strassen"}
+
+NAMES = tuple(_RECIPES)
+ALIASES = {"sw": "winograd", "2x2x3": "2x2x3r11", "2x3x2": "2x3x2r11", "3x2x2": "3x2x2r11"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from subcuber.scheme.brent import prove
 from subcuber.scheme.formulas import trace
 from subcuber.scheme.measures import stability_factor
 from subcuber.scheme.tables import Dims, Table, Tables, make_dims, make_tables
+from subcuber.scheme.writer import write_json
 
 
 class Scheme:
@@ -102,6 +104,10 @@ class Scheme:
         """Both schemes side by side along "m", "k" or "n". That dimension and the ranks add up."""
         _require_scheme(other)
         return _proved(algebra.concatenate(self._tables, other._tables, along))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write U, V and W to a `.json` file that `load_scheme` reads. The file appears whole or not at all."""
+        write_json(self._tables, path)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Scheme):

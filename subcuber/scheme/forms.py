@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import ONE, ZERO, bounded
 from subcuber.scheme.limits import check_size
-from subcuber.scheme.tables import Dims, Row, Tables
+from subcuber.scheme.tables import AXES, Dims, Row, Tables
 
 
 class Block(NamedTuple):
@@ -100,6 +100,17 @@ def check_product(product: Product, letters: str) -> None:
     if found != list(letters):
         wanted = " times ".join(f"a sum of {letter}'s blocks" for letter in letters)
         raise SchemeError(f"a product must be {wanted}, not {''.join(f'({letter})' for letter in found)}")
+
+
+def enclosing_dims(blocks: Iterable[Block]) -> Dims:
+    """The smallest (m, k, n) whose A, B and C hold these blocks."""
+    sizes = [1, 1, 1]
+    for letter, row, col in blocks:
+        row_axis, col_axis = AXES["ABC".index(letter)]
+        sizes[row_axis] = max(sizes[row_axis], row + 1)
+        sizes[col_axis] = max(sizes[col_axis], col + 1)
+    m, k, n = sizes
+    return m, k, n
 
 
 def dense_row(factor: Factor, rows: int, cols: int) -> Row:

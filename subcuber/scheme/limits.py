@@ -7,7 +7,17 @@ MAX_BLOCKS = 4096
 MAX_RANK = 32768
 MAX_COEFFICIENTS = 2**26
 MAX_NESTING = 64
-MAX_NUMBER_BITS = 512
+MAX_NUMBER_BITS = 256
+
+
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise SchemeError(f"{size} bytes are more than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise SchemeError(f"the rank is above the limit of {MAX_RANK}")
 
 
 def check_size(dims: tuple[int, int, int], rank: int) -> None:
@@ -16,7 +26,6 @@ def check_size(dims: tuple[int, int, int], rank: int) -> None:
     widths = (m * k, k * n, m * n)
     if max(widths) > MAX_BLOCKS:
         raise SchemeError(f"<{m},{k},{n}> has more blocks in one matrix than the limit of {MAX_BLOCKS}")
-    if rank > MAX_RANK:
-        raise SchemeError(f"rank {rank} is above the limit of {MAX_RANK}")
+    check_rank(rank)
     if rank * sum(widths) > MAX_COEFFICIENTS:
         raise SchemeError(f"<{m},{k},{n};{rank}> has more coefficients than the limit of {MAX_COEFFICIENTS}")

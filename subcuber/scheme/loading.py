@@ -1,18 +1,35 @@
 """Finding a scheme by its name or path."""
 
 import os
+from pathlib import Path
 
 from subcuber.errors import SchemeError
 from subcuber.scheme.builtin import ALIASES, NAMES, builtin
 from subcuber.scheme.core import Scheme
+from subcuber.scheme.readers import read_tables
 
 
 def load_scheme(name_or_path: Scheme | str | os.PathLike[str], key: str | None = None) -> Scheme:
-    """A built-in scheme by name, in any letter case. A Scheme is returned as it is."""
-    if isinstance(name_or_path, Scheme):
-        return name_or_path
-    name = str(name_or_path).lower()
-    name = ALIASES.get(name, name)
-    if name not in NAMES:
-        raise SchemeError(f"{name_or_path} is not a built-in scheme ({', '.join(NAMES)})")
-    return builtin(name)
+    """A built-in scheme by its name, in any letter case, or the proved scheme in a file.
+
+    `key` picks one scheme from a `.npz` archive, as in "2,3,4". A Scheme is returned as it is.
+    """
+    if not isinstance(name_or_path, Scheme | str | os.PathLike):
+        raise SchemeError(f"a scheme is a name, a path or a Scheme, not a {type(name_or_path).__name__}")
+    if isinstance(name_or_path, str) and (name := ALIASES.get(name_or_path.lower(), name_or_path.lower())) in NAMES:
+        name_or_path = builtin(name)
+    if not isinstance(name_or_path, Scheme):
+        return _from_file(os.fspath(name_or_path), key)
+    if key is not None:
+        raise SchemeError("a key picks a scheme from a .npz archive, and no archive was given")
+    return name_or_path
+
+
+def _from_file(location: str, key: str | None) -> Scheme:
+    path = Path(os.path.expanduser(location))
+    if not location or not os.path.exists(path):
+        raise SchemeError(f"{location!r} is neither a file nor a built-in scheme ({', '.join(NAMES)})")
+    try:
+        return Scheme(*read_tables(path, key), name=path.name)
+    except SchemeError as error:
+        raise SchemeError(f"{location}: {error}") from None

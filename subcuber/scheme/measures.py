@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from subcuber.scheme.coefficients import ZERO
-from subcuber.scheme.tables import Row, Tables
+from subcuber.scheme.tables import Row, Table, Tables
 
 
 def stability_factor(tables: Tables) -> float:
@@ -15,6 +15,12 @@ def stability_factor(tables: Tables) -> float:
             if entry:
                 totals[output] += abs(entry) * weight
     return float(max(totals))
+
+
+def count_additions(u: Table, v: Table, w: Table) -> tuple[int, int, int]:
+    """Block additions on A, on B and on the products, when no partial sum is shared."""
+    terms_u, terms_v, terms_w = (sum(1 for row in table for entry in row if entry) for table in (u, v, w))
+    return terms_u - len(u), terms_v - len(v), terms_w - len(w[0])
 
 
 def _norm(row: Row) -> Fraction:

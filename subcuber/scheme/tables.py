@@ -16,6 +16,9 @@ Dims = tuple[int, int, int]
 Row = tuple[Fraction, ...]
 Table = tuple[Row, ...]
 
+# Which of (m, k, n) count the rows and the columns of A, B and C.
+AXES = ((0, 1), (1, 2), (0, 2))
+
 
 class Tables(NamedTuple):
     """One row per product, over the row-major blocks of A, B and C."""

@@ -1,0 +1,44 @@
+"""Kauers and Moosbauer's `.exp`: one product a line, as in (a11+a22)*(b11+b22)*(c11+c22)."""
+
+from subcuber.errors import SchemeError
+from subcuber.scheme.coefficients import excerpt
+from subcuber.scheme.forms import Block, Form, Product, check_product, dense_row, enclosing_dims
+from subcuber.scheme.limits import check_rank, check_size
+from subcuber.scheme.readers.parser import Parser
+from subcuber.scheme.readers.text import data_lines
+from subcuber.scheme.readers.tokens import Token, tokenize
+from subcuber.scheme.tables import Tables
+
+
+def read_exp(text: str) -> Tables:
+    products: list[Product] = []
+    for number, line in data_lines(text):
+        parser = Parser(tokenize(line, number), _block, number)
+        with parser.reporting_line():
+            form = parser.expression()
+            parser.expect_end()
+            if form.terms and form.degree < 2:
+                raise SchemeError("a line must be a product of three factors, in a, b and c")
+            for product, scale in form.terms.items():
+                check_product(product, "ABC")
+                a, b, c = product
+                products.append((a, b, frozenset((block, scale * entry) for block, entry in c)))
+            check_rank(len(products))
+    if not products:
+        raise SchemeError("the file holds no products")
+    m, k, n = enclosing_dims(block for product in products for factor in product for block, _ in factor)
+    check_size((m, k, n), len(products))
+    return Tables(
+        tuple(dense_row(product[0], m, k) for product in products),
+        tuple(dense_row(product[1], k, n) for product in products),
+        tuple(dense_row(product[2], m, n) for product in products),
+        (m, k, n),
+    )
+
+
+def _block(token: Token) -> Form:
+    if token.kind != "block" or not (token.block.row and token.block.col):
+        raise SchemeError(f"{excerpt(token.text)} is not a, b or c with two indices that count from 1")
+    letter, row, col = token.block
+    # The format holds C transposed.
+    return Form.block(Block(letter, col - 1, row - 1) if letter == "C" else Block(letter, row - 1, col - 1))

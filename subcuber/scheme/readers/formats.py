@@ -1,0 +1,60 @@
+"""Choosing a file's reader, by its extension or else by its content."""
+
+import itertools
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from subcuber.errors import SchemeError
+from subcuber.scheme.coefficients import excerpt
+from subcuber.scheme.readers.exp import read_exp
+from subcuber.scheme.readers.flat import read_flat
+from subcuber.scheme.readers.json_tables import read_json
+from subcuber.scheme.readers.npz import read_npz
+from subcuber.scheme.readers.sms import read_sms
+from subcuber.scheme.readers.text import data_lines, read_text
+from subcuber.scheme.readers.triads import read_maple, read_mathematica
+from subcuber.scheme.readers.typed import read_typed
+from subcuber.scheme.readers.uvw import read_uvw
+from subcuber.scheme.tables import Tables
+
+Reader = Callable[[str], Tables]
+
+_BY_EXTENSION: dict[str, Reader] = {".json": read_json, ".exp": read_exp, ".m": read_mathematica, ".mpl": read_maple}
+
+
+def read_tables(path: Path, key: str | None) -> Tables:
+    extension = path.suffix.lower()
+    if not path.is_file():
+        raise SchemeError("this is a folder, not a file" if path.is_dir() else "this is not a regular file")
+    if key is not None and extension != ".npz":
+        raise SchemeError("a key picks a scheme from a .npz archive, and this file is not one")
+    try:
+        if extension == ".npz":
+            return read_npz(path, key)
+        if extension == ".sms":
+            return read_sms(path)
+        text = read_text(path)
+    except OSError as error:
+        raise SchemeError(f"cannot be read: {error.strerror or error}") from None
+    if not any(data_lines(text)):
+        raise SchemeError("the file is empty, or holds only comments")
+    return (_BY_EXTENSION.get(extension) or _recognise(text))(text)
+
+
+def _recognise(text: str) -> Reader:
+    """U/V/W files have no extension, and `.txt` is used for three formats."""
+    number, first = next(data_lines(text))
+    if first.startswith(("{", "(*")):
+        return read_json if re.match(r'\s*\{\s*"', text) else read_mathematica
+    if any("=" in line for _, line in data_lines(text)):
+        return read_maple if "triadset" in text else read_typed
+    if re.search(r"[abc][0-9]{2}", first):
+        return read_exp
+    if re.fullmatch(r"([1-9][0-9]*\s+){3}[1-9][0-9]*", first):
+        # The first row of a rank-4 U can look like the flat header, but then all rows do.
+        lengths = {len(line.split()) for _, line in itertools.islice(data_lines(text), 4)}
+        return read_uvw if lengths == {4} else read_flat
+    if re.match(r"[-+(]*([0-9.]|x[0-9i]*\b)", first):
+        return read_uvw
+    raise SchemeError(f"line {number}: {excerpt(first)} does not begin a known scheme format; comments start with #")

@@ -1,0 +1,39 @@
+"""Saving a scheme in Perminov's full JSON format."""
+
+import contextlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+from subcuber.errors import SchemeError
+from subcuber.scheme.tables import Table, Tables, transpose_blocks
+
+
+def write_json(tables: Tables, destination: str | os.PathLike[str]) -> None:
+    path = Path(destination)
+    if path.suffix.lower() != ".json":
+        raise SchemeError(f"{path}: schemes are saved as JSON, so the name must end in .json")
+    fields = {
+        "n": json.dumps(tables.dims),
+        "m": str(len(tables.u)),
+        "z2": "false",
+        "u": _row_a_line(tables.u),
+        "v": _row_a_line(tables.v),
+        "w": _row_a_line(transpose_blocks(tables.w, tables.dims[2])),
+    }
+    text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        raise SchemeError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _row_a_line(table: Table) -> str:
+    rows = ([int(entry) if entry.denominator == 1 else str(entry) for entry in row] for row in table)
+    return "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in rows) + "\n  ]"

@@ -1,0 +1,84 @@
+import os
+
+import numpy as np
+import pytest
+from scheme.samples import coefficients, lopsided, matrices
+
+from subcuber.scheme import limits, load_scheme
+
+
+def columns(scheme, dtype):
+    return [table.reshape(scheme.rank, -1).T.astype(dtype) for table in matrices(scheme)]
+
+
+def pickled(items):
+    array = np.empty(3, dtype=object)
+    for index, item in enumerate(items):
+        array[index] = item
+    return array
+
+
+@pytest.fixture
+def archive(tmp_path):
+    u, v, w = columns(lopsided(), np.float64)
+    members = {
+        "2,2,2": np.stack(columns(load_scheme("strassen"), np.int32)),
+        "2,3,4": pickled([np.asfortranarray(u), np.ascontiguousarray(v, np.int64), w.astype(np.float32)]),
+    }
+    np.savez_compressed(tmp_path / "schemes.npz", **members)
+    return tmp_path / "schemes.npz"
+
+
+def test_a_plain_array(archive):
+    assert coefficients(load_scheme(archive, "2,2,2")) == coefficients(load_scheme("strassen"))
+
+
+@pytest.mark.parametrize("key", ["2,3,4", "2x3x4", "<2, 3, 4>"])
+def test_a_pickled_object_array(archive, key):
+    assert load_scheme(archive, key) == lopsided()
+
+
+def test_a_lone_member_needs_no_key(tmp_path):
+    np.savez(tmp_path / "one.npz", pickled(columns(lopsided(), ">f8")))
+    assert load_scheme(tmp_path / "one.npz") == lopsided()
+
+
+@pytest.mark.parametrize("key", [None, "9,9,9"])
+def test_a_missing_key_lists_the_keys(archive, refusal, key):
+    assert "'2,2,2' '2,3,4'" in refusal(load_scheme, archive, key)
+
+
+def test_a_pickle_cannot_call_anything(tmp_path, refusal):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    np.savez(tmp_path / "bad.npz", pickled([MakesAFolder()] * 3))
+    assert "only NumPy's array types" in refusal(load_scheme, tmp_path / "bad.npz")
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("member", "cause"),
+    [
+        (np.ones((2, 4, 7)), "expected U, V and W"),
+        (np.ones((3, 7)), "one column per product"),
+        (np.ones((3, 1, 1), complex), "not integers or real floats"),
+        (np.full((3, 1, 1), 0.9999999), "approximate"),
+        (np.ones((3, 1, 40000), np.int8), "limit"),
+        (pickled(["u", "v", "w"]), "not an array of three numeric arrays"),
+    ],
+)
+def test_refusals(tmp_path, refusal, member, cause):
+    np.savez(tmp_path / "bad.npz", member)
+    assert cause in refusal(load_scheme, tmp_path / "bad.npz")
+
+
+def test_a_cut_archive(archive, refusal):
+    archive.write_bytes(archive.read_bytes()[:-40])
+    assert "not a readable .npz archive" in refusal(load_scheme, archive, "2,2,2")
+
+
+def test_the_size_limit_holds_for_the_unpacked_member(archive, refusal, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", archive.stat().st_size)
+    assert "limit" in refusal(load_scheme, archive, "2,3,4")
