@@ -1,0 +1,100 @@
+// Postsums: sends a linear combination of the accumulator and slots to the accumulator, a slot or a block.
+//
+// An engine says where its accumulators lie. They come in runs of kRun neighbours in a row: run r starts at
+// origin(thread) + run_offset(r) within the item, and its element e is accumulator run_index(r, e).
+// With kStagesOutput, the engine stores chunks of an aligned C itself.
+#pragma once
+
+#include <subcuber/output.cuh>
+#include <subcuber/slots.cuh>
+
+namespace subcuber {
+
+// An accumulator that is not kept may hold anything, a NaN too.
+template <class Acc>
+SUBCUBER_DEVICE Acc kept(Acc keep, Acc accumulator) {
+  return keep != 0 ? keep * accumulator : 0;
+}
+
+template <class Plan, class Engine>
+SUBCUBER_DEVICE void store_result(Engine& engine, const Params& params, const Item& item, Coord tile, int thread,
+                                  int chunk, const typename Slots<Plan, Engine>::Chunk& values) {
+  constexpr int kChunk = Slots<Plan, Engine>::kChunk, kRuns = kChunk / Engine::kRun;
+  const Coord origin = tile + Engine::origin(thread);
+  const auto offset = [&](int run) { return Engine::run_offset(chunk * kRuns + run); };
+  Vector<typename Plan::Acc, Engine::kRun> runs[kRuns];
+  SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
+    SUBCUBER_UNROLL for (int e = 0; e < Engine::kRun; ++e) runs[r][e] = values[Engine::run_index(r, e)];
+  }
+  if constexpr (Plan::kResults == kC) {
+    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) runs[r] = times_alpha<Plan>(params, item.batch, origin + offset(r), runs[r]);
+    if (has_addend(params)) {
+      SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) runs[r] = plus_addend<Plan>(params, item.batch, origin + offset(r), runs[r]);
+    }
+  }
+  if constexpr (Engine::kStagesOutput && Plan::kResults == kC && Plan::Layouts::template of<kC> == kRowMajor) {
+    engine.store_chunk(params.maps[kC], item.batch, tile, chunk, runs);
+  } else {
+    const Cursor<Plan, Plan::kResults> cursor(params.matrices[Plan::kResults], item.batch, origin);
+    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) (cursor + offset(r)).store(runs[r]);
+  }
+}
+
+// In place, and apart from the other targets: if their paths met, ptxas would copy the accumulators around.
+template <class Plan, class Engine, class Acc>
+SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators], const Step<Acc>& step,
+                                      const Params& params, const Item& item, int thread) {
+  using Slot = Slots<Plan, Engine>;
+  const Acc keep = step.keep;
+  SUBCUBER_UNROLL for (int i = 0; i < Engine::kAccumulators; ++i) accumulators[i] = kept(keep, accumulators[i]);
+  SUBCUBER_NO_UNROLL for (int t = step.terms.first; Slot::kExist && t < step.terms.end; ++t) {
+    const Term<Acc>& term = Plan::tables().terms[t];
+    char* slot = Slot::address(params, term.source, item);
+    typename Slot::Loaded loaded[2] = {Slot::load(slot, thread, 0)};
+    SUBCUBER_UNROLL for (int chunk = 0; chunk < Slot::kChunks; ++chunk) {
+      if (chunk + 1 < Slot::kChunks) loaded[(chunk + 1) % 2] = Slot::load(slot, thread, chunk + 1);
+      Slot::add(accumulators + chunk * Slot::kChunk, term.coefficient, loaded[chunk % 2]);
+    }
+  }
+}
+
+template <class Plan, class Engine, class Acc>
+SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Acc (&accumulators)[Engine::kAccumulators],
+                                       const Step<Acc>& step, const Params& params, const Item& item, int thread) {
+  using Slot = Slots<Plan, Engine>;
+  const Term<Acc>* terms = Plan::tables().terms;
+  const Range range = step.terms;
+  const Acc keep = step.keep;
+  const bool has_terms = Slot::kExist && range.first < range.end;
+
+  // The first term is loaded a chunk ahead.
+  char* first_slot = has_terms ? Slot::address(params, terms[range.first].source, item) : nullptr;
+  typename Slot::Loaded ahead = {};
+  if (has_terms) ahead = Slot::load(first_slot, thread, 0);
+
+  SUBCUBER_UNROLL for (int chunk = 0; chunk < Slot::kChunks; ++chunk) {
+    typename Slot::Chunk sum;
+    SUBCUBER_UNROLL for (int i = 0; i < Slot::kChunk; ++i) sum[i] = kept(keep, accumulators[chunk * Slot::kChunk + i]);
+    if (has_terms) {
+      Slot::add(sum.at, terms[range.first].coefficient, ahead);
+      SUBCUBER_NO_UNROLL for (int t = range.first + 1; t < range.end; ++t) {
+        Slot::add(sum.at, terms[t].coefficient, Slot::load(Slot::address(params, terms[t].source, item), thread, chunk));
+      }
+      if (chunk + 1 < Slot::kChunks) ahead = Slot::load(first_slot, thread, chunk + 1);
+    }
+    if (!Slot::kExist || step.target.place == Plan::kResults) {
+      store_result<Plan>(engine, params, item, block_origin(params, step.target) + item.origin, thread, chunk, sum);
+    } else {
+      Slot::store(Slot::address(params, step.target, item), thread, chunk, sum);
+    }
+  }
+}
+
+template <class Plan, class Engine, class Acc>
+SUBCUBER_DEVICE void combine(Engine& engine, Acc (&accumulators)[Engine::kAccumulators], const Step<Acc>& step,
+                             const Params& params, const Item& item, int thread) {
+  if (step.target.place == kAccumulator) combine_in_place<Plan, Engine>(accumulators, step, params, item, thread);
+  else combine_to_memory<Plan>(engine, accumulators, step, params, item, thread);
+}
+
+}  // namespace subcuber

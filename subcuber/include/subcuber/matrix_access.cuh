@@ -1,0 +1,103 @@
+// Loads and stores of a few neighbouring elements. What lies past a matrix reads as zero and is never stored.
+#pragma once
+
+#include <subcuber/params.cuh>
+#include <subcuber/tables.cuh>
+
+namespace subcuber {
+
+struct Coord {
+  int row, col;
+  SUBCUBER_DEVICE constexpr Coord operator+(Coord other) const { return {row + other.row, col + other.col}; }
+};
+
+SUBCUBER_DEVICE Coord block_shape(const Params& params, Place place) {
+  const bool is_a = place == kA || place == kASums, is_b = place == kB || place == kBSums;
+  return {is_b ? params.block_k : params.block_m, is_a ? params.block_k : params.block_n};
+}
+
+SUBCUBER_DEVICE Coord block_origin(const Params& params, const Location& block) {
+  const Coord shape = block_shape(params, block.place);
+  return {block.row * shape.row, block.col * shape.col};
+}
+
+// A position in one of the matrices. Its vectors run along a row if kAlongRow, and else down a column.
+template <class Plan, Place kPlace, bool kAlongRow = true>
+class Cursor {
+ public:
+  using Acc = typename Plan::Acc;
+  using Element = typename cutlass::platform::conditional<kPlace == kPartials, Acc, typename Plan::Element>::type;
+  static constexpr Layout kLayout = Plan::Layouts::template of<kPlace>;
+  static constexpr bool kIsContiguous = kLayout == (kAlongRow ? kRowMajor : kColumnMajor);
+  static constexpr bool kIsPadded = kPlace >= kASums;
+
+  SUBCUBER_DEVICE Cursor(const Matrix& matrix, int batch, Coord at)
+      : matrix_(matrix), at_(at), address_(static_cast<Element*>(matrix.data) + batch * matrix.batch_stride + offset(at)) {}
+
+  SUBCUBER_DEVICE Cursor operator+(Coord shift) const {
+    Cursor shifted = *this;
+    shifted.at_ = at_ + shift;
+    shifted.address_ += offset(shift);
+    return shifted;
+  }
+
+  SUBCUBER_DEVICE Coord position(int element = 0) const { return at_ + along(element); }
+
+  SUBCUBER_DEVICE bool is_inside(int element = 0) const {
+    return kIsPadded || (position(element).row < matrix_.rows && position(element).col < matrix_.cols);
+  }
+
+  template <int N>
+  SUBCUBER_DEVICE Vector<Acc, N> load() const {
+    if constexpr (kIsContiguous) {
+      return convert<Acc>(read<Vector<Element, N>>(address_, is_inside()));
+    } else {
+      Vector<Element, N> values;
+      SUBCUBER_UNROLL for (int i = 0; i < N; ++i) values[i] = read<Element>(address_ + offset(along(i)), is_inside(i));
+      return convert<Acc>(values);
+    }
+  }
+
+  // Marked as streaming: the next reader is a later launch.
+  template <int N>
+  SUBCUBER_DEVICE void store(const Vector<Acc, N>& values) const {
+    const Vector<Element, N> rounded = convert<Element>(values);
+    if constexpr (kIsContiguous) {
+      if (is_inside()) write(address_, rounded);
+    } else {
+      SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
+        if (is_inside(i)) write(address_ + offset(along(i)), rounded[i]);
+      }
+    }
+  }
+
+  SUBCUBER_DEVICE void prefetch() const {
+    if (is_inside()) asm volatile("prefetch.global.L2 [%0];" ::"l"(address_));
+  }
+
+ private:
+  SUBCUBER_DEVICE static constexpr Coord along(int elements) { return kAlongRow ? Coord{0, elements} : Coord{elements, 0}; }
+
+  SUBCUBER_DEVICE long long offset(Coord shift) const {
+    return shift.row * (kLayout == kColumnMajor ? 1 : matrix_.row_stride) +
+           shift.col * (kLayout == kRowMajor ? 1 : matrix_.col_stride);
+  }
+
+  template <class T>
+  SUBCUBER_DEVICE static T read(const Element* address, bool is_inside) {
+    const auto* bits = reinterpret_cast<const Bits<T>*>(address);
+    // Only C may be written by the launch that reads it.
+    return bit_cast<T>(!is_inside ? Bits<T>{} : kPlace == kC ? __ldcg(bits) : __ldg(bits));
+  }
+
+  template <class T>
+  SUBCUBER_DEVICE static void write(Element* address, const T& value) {
+    __stcs(reinterpret_cast<Bits<T>*>(address), bit_cast<Bits<T>>(value));
+  }
+
+  const Matrix& matrix_;
+  Coord at_;
+  Element* address_;
+};
+
+}  // namespace subcuber

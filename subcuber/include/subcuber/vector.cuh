@@ -1,0 +1,68 @@
+// A few values in registers, with the arithmetic that presums and postsums need.
+#pragma once
+
+#include <cutlass/array.h>
+#include <cutlass/numeric_conversion.h>
+#include <cutlass/numeric_types.h>
+
+#define SUBCUBER_DEVICE __device__ __forceinline__
+#define SUBCUBER_UNROLL _Pragma("unroll")
+#define SUBCUBER_NO_UNROLL _Pragma("unroll 1")
+
+namespace subcuber {
+
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
+  T at[N];
+
+  SUBCUBER_DEVICE T& operator[](int i) { return at[i]; }
+  SUBCUBER_DEVICE const T& operator[](int i) const { return at[i]; }
+
+  SUBCUBER_DEVICE friend Vector operator+(Vector x, const Vector& y) {
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) x[i] += y[i];
+    return x;
+  }
+  SUBCUBER_DEVICE friend Vector operator-(Vector x) {
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) x[i] = -x[i];
+    return x;
+  }
+  SUBCUBER_DEVICE friend Vector operator-(const Vector& x, const Vector& y) { return x + -y; }
+  SUBCUBER_DEVICE friend Vector operator*(T factor, Vector x) {
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) x[i] *= factor;
+    return x;
+  }
+};
+
+template <class To, class From>
+SUBCUBER_DEVICE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// Rounds to nearest.
+template <class To, class From, int N>
+SUBCUBER_DEVICE Vector<To, N> convert(const Vector<From, N>& from) {
+  if constexpr (cutlass::platform::is_same<To, From>::value) {
+    return from;
+  } else {
+    return bit_cast<Vector<To, N>>(cutlass::NumericArrayConverter<To, From, N>()(bit_cast<cutlass::Array<From, N>>(from)));
+  }
+}
+
+// The type that the load and store intrinsics take for this many bytes.
+template <int kBytes> struct BitsOf;
+template <> struct BitsOf<2> { using Type = unsigned short; };
+template <> struct BitsOf<4> { using Type = unsigned; };
+template <> struct BitsOf<8> { using Type = uint2; };
+template <> struct BitsOf<16> { using Type = uint4; };
+template <class T> using Bits = typename BitsOf<sizeof(T)>::Type;
+
+// Hides a value's origin, so that the compiler does not keep all that depends on it in registers across a loop.
+SUBCUBER_DEVICE int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+}  // namespace subcuber
