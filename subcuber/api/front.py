@@ -1,0 +1,61 @@
+"""The two public functions. docs/api.md is their reference."""
+
+from typing import Any, Literal
+
+from subcuber.api.arguments import SchemeLike, make_request, real_number, stream_handle
+from subcuber.api.direct import direct_matmul, direct_pack
+from subcuber.api.dispatch import needs_dispatcher
+from subcuber.api.packed import Packed
+from subcuber.errors import OperandError
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    out: Any = None,
+    *,
+    alpha: float = 1,
+    beta: float = 0,
+    level: int | Literal["auto"] = "auto",
+    max_level: int | None = None,
+    scheme: SchemeLike | None = None,
+    kernel: str | None = None,
+    scaling: bool = False,
+    stream: Any = None,
+) -> Any:
+    """`alpha * a @ b + beta * out`, with the shapes of `numpy.matmul`, as an array of a's kind on a's device.
+
+    `level` is how many times the `scheme` (Winograd's by default) is applied. A number, or a `kernel`'s name,
+    runs exactly that or raises; "auto" goes by size, no deeper than `max_level`, and may choose cuBLAS.
+    `scaling` balances a's rows and b's columns by powers of two. `b` may be the result of `pack`.
+
+    Work is enqueued on `stream`, or else on the current stream of a's library. Host arrays run on the interpreter.
+
+    Above level 0, rounding errors and NaNs pass from one row to others: see docs/accuracy.md.
+    """
+    alpha, beta = real_number("alpha", alpha), real_number("beta", beta)
+    if beta and out is None:
+        raise OperandError(f"beta={beta} scales out, and no out was given")
+    handle = None if stream is None else stream_handle(stream)
+    if needs_dispatcher(a, b, out):
+        from subcuber.torch.routing import dispatched_matmul
+
+        return dispatched_matmul(a, b, out, alpha, beta, (level, max_level, scheme, kernel, scaling), handle)
+    return direct_matmul(a, b, out, make_request(level, max_level, scheme, kernel, scaling), alpha, beta, handle)
+
+
+def pack(
+    b: Any,
+    *,
+    level: int | Literal["auto"] = "auto",
+    max_level: int | None = None,
+    scheme: SchemeLike | None = None,
+    kernel: str | None = None,
+    stream: Any = None,
+) -> Packed:
+    """Makes b's presums once, for `matmul(a, packed)` with any `a`. The options fix the kernel of those calls.
+
+    The pack is a snapshot: later changes to `b` do not reach it. `.nbytes` is its size.
+    """
+    handle = None if stream is None else stream_handle(stream)
+    return direct_pack(b, make_request(level, max_level, scheme, kernel, False), handle)

@@ -1,0 +1,33 @@
+"""The array libraries that `matmul` takes, behind one interface."""
+
+import sys
+from functools import cache
+
+import numpy as np
+
+from subcuber.errors import OperandError
+from subcuber.runtime.arrays.base import Description, Library
+
+__all__ = ["Description", "Library", "library_for"]
+
+
+@cache
+def library_for(kind: type) -> Library:
+    """The adapter for a type of array. No library is imported that the caller has not imported already."""
+    if issubclass(kind, np.ndarray):
+        from subcuber.runtime.arrays.numpy_arrays import NUMPY
+
+        return NUMPY
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        from subcuber.runtime.arrays.torch_tensors import TORCH
+
+        return TORCH
+    if (cupy := sys.modules.get("cupy")) and issubclass(kind, cupy.ndarray):
+        from subcuber.runtime.arrays.cupy_arrays import CUPY
+
+        return CUPY
+    if hasattr(kind, "__dlpack__") and hasattr(kind, "__dlpack_device__"):
+        from subcuber.runtime.arrays.dlpack_arrays import ARRAY_API, BARE_DLPACK
+
+        return ARRAY_API if hasattr(kind, "__array_namespace__") else BARE_DLPACK
+    raise OperandError(f"a {kind.__name__} is not a NumPy, PyTorch, CuPy or other DLPack array")

@@ -1,0 +1,44 @@
+"""The interpreter in a Launcher's place, so that host arrays take the same path as device arrays."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from subcuber.plan.derive import derive_plan
+from subcuber.plan.interpreter import interpret
+from subcuber.plan.problem import Problem, Strides
+from subcuber.plan.schedule import Kernel
+from subcuber.runtime.params import Pointers
+
+
+class InterpretedLauncher:
+    """With packed B, `Pointers.b` is a copy of B itself."""
+
+    def __init__(self, kernel: Kernel, problem: Problem) -> None:
+        self.name = kernel.name
+        self.plan, self._problem = derive_plan(kernel, problem.layouts), problem
+
+    def __call__(self, pointers: Pointers, stream: int = 0, alpha: float = 1.0, beta: float = 0.0) -> None:
+        problem, wide = self._problem, self._problem.dtype.accumulator.numpy
+        a = self._matrices(pointers.a, problem.m, problem.k, problem.a)
+        b = self._matrices(pointers.b, problem.k, problem.n, problem.b)
+        c = self._matrices(pointers.c, problem.m, problem.n, problem.c)
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = wide.type(alpha) * interpret(self.plan, a, b)
+            if beta:
+                addend = self._matrices(pointers.bias, 1, problem.n, Strides(0, 1)) if pointers.bias else c
+                result = result + wide.type(beta) * addend.astype(wide)
+            c[...] = result.astype(c.dtype)
+
+    def _matrices(self, address: int, rows: int, cols: int, strides: Strides) -> np.ndarray:
+        dtype, shape = self._problem.dtype, (self._problem.batch if strides.batch else 1, rows, cols)
+        if 0 in shape:
+            return np.empty(shape, dtype.numpy)
+        interface = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "strides": tuple(stride * dtype.size for stride in (strides.batch, strides.row, strides.col)),
+            "typestr": f"u{dtype.size}",  # the interface has no name for bf16
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype.numpy)
