@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cuda.bindings import nvrtc
@@ -37,16 +37,19 @@ class Binary(NamedTuple):
         return {name: Resources(int(registers), int(spills)) for name, spills, registers in found}
 
 
-def compile_plan(plan: Plan, target: str) -> Binary:
+Compiler = Callable[[str, Sequence[str]], Binary]  # stands in for `run_nvrtc`, to run it in another process
+
+
+def compile_plan(plan: Plan, target: str, compiler: Compiler | None = None) -> Binary:
     variables = ("PRESUM_LEVEL_2_SPLIT_COMPILE", "SPLIT_COMPILE")[plan.kernel.level < 2 :]
     threads = next(filter(None, map(os.environ.get, variables)), None)
     if threads is not None and not threads.isdecimal():
         raise ToolchainError(f"{' and '.join(variables)} must be a number of threads, not {threads!r}")
     split = [f"--split-compile={threads}"] if threads else []
-    return compile_source(generate_source(plan), target, [*compiler_options(plan), *split])
+    return compile_source(generate_source(plan), target, [*compiler_options(plan), *split], compiler)
 
 
-def compile_source(source: str, target: str, options: Sequence[str] = ()) -> Binary:
+def compile_source(source: str, target: str, options: Sequence[str] = (), compiler: Compiler | None = None) -> Binary:
     toolchain = find_toolchain()
     toolchain.check_target(target)
     flags = [f"-arch={target}", *OPTIONS, *options]
@@ -54,14 +57,14 @@ def compile_source(source: str, target: str, options: Sequence[str] = ()) -> Bin
     if entry := read_entry(key):
         log, _, cubin = entry.partition(b"\0")
         return Binary(cubin, log.decode(), was_cached=True)
-    binary = _run_nvrtc(source, [*flags, *(f"-I{folder}" for folder in toolchain.headers.values())])
+    binary = (compiler or run_nvrtc)(source, [*flags, *toolchain.include_flags])
     if serialized := SERIALIZED_WGMMA.search(binary.log):
         raise ToolchainError(f"the main loop would run at a fraction of its speed: {serialized[0]}")
     write_entry(key, binary.log.encode() + b"\0" + binary.cubin)
     return binary
 
 
-def _run_nvrtc(source: str, flags: Sequence[str]) -> Binary:
+def run_nvrtc(source: str, flags: Sequence[str]) -> Binary:
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])

@@ -24,6 +24,13 @@ class Toolchain:
     library: Path
     headers: dict[str, Path]
 
+    @property
+    def include_flags(self) -> list[str]:
+        # From CUDA 13 on, CUTLASS includes <cccl/...>, and CCCL need not lie beside the runtime's headers.
+        cccl = self.headers["cccl"]
+        folders = [*self.headers.values(), *([cccl.parent] if cccl.name == "cccl" else [])]
+        return [f"-I{folder}" for folder in dict.fromkeys(folders)]
+
     @cached_property
     def digest(self) -> str:
         """Changes whenever the compiler or any header might give other code."""

@@ -22,8 +22,8 @@ class Dmma : public Shape {
   using Ring = hopper::Ring<Shape>;
   static constexpr int kAccumulators = 8 * kStrips, kReleases = 8, kSideRegisters = 56, kRun = 2;
 
-  SUBCUBER_DEVICE static Coord origin(int thread) {
-    return {thread / 128 * 8 * kStrips + thread % 4 * 2, thread / 32 % 4 * 32 + thread % 32 / 4 * 2};
+  SUBCUBER_DEVICE static Coord origin(unsigned thread) {
+    return {int(thread / 128 * 8 * kStrips + thread % 4 * 2), int(thread / 32 % 4 * 32 + thread % 32 / 4 * 2)};
   }
   SUBCUBER_DEVICE static constexpr Coord run_offset(int run) { return {run / 4 * 8 + run % 2, run / 2 % 2 * 16}; }
   SUBCUBER_DEVICE static constexpr int run_index(int run, int element) { return run / 2 * 4 + run % 2 + 2 * element; }
@@ -43,7 +43,8 @@ class Dmma : public Shape {
     }
     // A stage is two halves of 8 k. A quad's lanes take the k pairs 0, 3, 5, 6 in the first and 1, 2, 4, 7 in
     // the second, which under the 128-byte swizzle leaves no bank conflict on either operand.
-    const int warp = thread_ / 32, quad = thread_ % 32 / 4, k_pair = (0x6530 >> (thread_ % 4 * 4)) & 7;
+    const unsigned thread = opaque(thread_);
+    const int warp = thread / 32, quad = thread % 32 / 4, k_pair = (0x6530 >> (thread % 4 * 4)) & 7;
     const uint32_t a_base =
         cute::cast_smem_ptr_to_uint(ring_.a(0)) + (warp / 4 * 8 * kStrips + quad) * kLineBytes + (k_pair ^ quad) * 16;
     const uint32_t b_base = cute::cast_smem_ptr_to_uint(ring_.b(0)) + warp % 4 * 2 * kBoxBytes;

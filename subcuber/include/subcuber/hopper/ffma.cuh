@@ -8,12 +8,15 @@
 #include <subcuber/hopper/ring.cuh>
 #include <subcuber/matrix_access.cuh>
 
+#ifndef UNROLL_K
+#define UNROLL_K 8
+#endif
 namespace subcuber::hopper {
 
 template <class Shape>
 class Ffma : public Shape {
   static constexpr int kRows = Shape::kTileM / 16, kCols = Shape::kTileN / 16;  // for each lane
-  static constexpr int kUnroll = 8;  // values of k in the loop's body, which must fit the instruction cache
+  static constexpr int kUnroll = UNROLL_K;  // values of k in the loop's body, which must fit the instruction cache
   using Quad = Vector<float, 4>;
 
  public:
@@ -21,7 +24,7 @@ class Ffma : public Shape {
   static constexpr int kAccumulators = kRows * kCols, kReleases = 8, kSideRegisters = 56, kRun = 4;
 
   // Lanes go in Z order, which halves the wavefronts of each load.
-  SUBCUBER_DEVICE static Coord origin(int thread) {
+  SUBCUBER_DEVICE static Coord origin(unsigned thread) {
     const int warp = thread / 32, lane_row = (thread & 1) | (thread >> 2 & 6), lane_col = thread >> 1 & 3;
     return {warp / 4 * 8 * kRows + 4 * lane_row, warp % 4 * 4 * kCols + 4 * lane_col};
   }
@@ -43,31 +46,32 @@ class Ffma : public Shape {
     if (!accumulate) {
       SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; ++i) accumulators[i] = 0;
     }
-    const uint32_t a_base = cute::cast_smem_ptr_to_uint(ring_.a(0)) + 4 * origin(thread_).row;
-    const uint32_t b_base = cute::cast_smem_ptr_to_uint(ring_.b(0)) + 4 * origin(thread_).col;
+    const Coord own = origin(opaque(thread_));
+    uint32_t a_now = cute::cast_smem_ptr_to_uint(ring_.a(ring_.stage())) + 4 * own.row;
+    uint32_t b_now = cute::cast_smem_ptr_to_uint(ring_.b(ring_.stage())) + 4 * own.col;
     Quad a[2][kRows / 4], b[2][kCols / 4];
-    const auto fetch = [&](int into, int stage, int k) {
-      SUBCUBER_UNROLL for (int j = 0; j < kCols / 4; ++j) {
-        b[into][j] = load_shared<float>(b_base + stage * Shape::kBBytes + 4 * (k * Shape::kTileN + 16 * j));
-      }
-      SUBCUBER_UNROLL for (int i = 0; i < kRows / 4; ++i) {
-        a[into][i] = load_shared<float>(a_base + stage * Shape::kABytes + 4 * (k * Shape::kTileM + 32 * i));
-      }
+    const auto fetch = [&](int into, uint32_t a_line, uint32_t b_line) {
+      SUBCUBER_UNROLL for (int j = 0; j < kCols / 4; ++j) b[into][j] = load_shared<float>(b_line + 4 * 16 * j);
+      SUBCUBER_UNROLL for (int i = 0; i < kRows / 4; ++i) a[into][i] = load_shared<float>(a_line + 4 * 32 * i);
     };
 
-    // Fragments are fetched one k ahead, across the stage boundary.
+    // Fragments are fetched one k ahead, across the stage boundary. Every instruction here takes an FFMA's
+    // place, so all of the ring's upkeep sits behind one branch, in a stage's last round.
+    constexpr int kRounds = Shape::kTileK / kUnroll, kALine = 4 * Shape::kTileM, kBLine = 4 * Shape::kTileN;
+    int finished = -1;
     ring_.wait_until_full();
-    fetch(0, ring_.stage(), 0);
-    const int rounds = k_tiles * (Shape::kTileK / kUnroll);
-    SUBCUBER_NO_UNROLL for (int round = 0, first_k = 0; round < rounds; ++round) {
-      const int stage = ring_.stage(), next_k = (first_k + kUnroll) % Shape::kTileK;
-      if (next_k == 0) {
-        ring_.advance();
-        if (round + 1 < rounds) ring_.wait_until_full();
+    fetch(0, a_now, b_now);
+    SUBCUBER_NO_UNROLL for (int left = k_tiles * kRounds - 1; left >= 0; --left) {
+      uint32_t a_next = a_now + kUnroll * kALine, b_next = b_now + kUnroll * kBLine;
+      if (unsigned(left) % kRounds == 0) {
+        if (finished >= 0) ring_.release_from_warp(finished);
+        finished = ring_.advance();
+        if (ring_.stage() == 0) a_next -= Shape::kStages * Shape::kABytes, b_next -= Shape::kStages * Shape::kBBytes;
+        if (left > 0) ring_.wait_until_full();
       }
       SUBCUBER_UNROLL for (int k = 0; k < kUnroll; ++k) {
-        const bool is_last = k + 1 == kUnroll;
-        fetch((k + 1) % 2, is_last ? ring_.stage() : stage, is_last ? next_k : first_k + k + 1);
+        if (k + 1 < kUnroll) fetch((k + 1) % 2, a_now + (k + 1) * kALine, b_now + (k + 1) * kBLine);
+        else fetch(0, a_next, b_next);
         SUBCUBER_UNROLL for (int n = 0; n < kAccumulators; ++n) {
           const int i = n / kCols, j = i % 2 ? kCols - 1 - n % kCols : n % kCols;
           asm volatile("fma.rn.f32 %0, %1, %2, %0;"
@@ -75,12 +79,23 @@ class Ffma : public Shape {
                        : "f"(a[k % 2][i / 4][i % 4]), "f"(b[k % 2][j / 4][j % 4]));
         }
       }
-      if (next_k == 0) ring_.release_from_warp(stage);
-      first_k = next_k;
+      a_now = a_next, b_now = b_next;
     }
+    ring_.release_from_warp(finished);
+#ifndef NO_PIN
+    if (opaque(k_tiles) < 0) pin_banks(accumulators, a_now);
+#endif
   }
 
  private:
+  // Never runs. A vector store makes ptxas keep each run in four consecutive registers, and so fixes its banks.
+  SUBCUBER_DEVICE static void pin_banks(const float (&c)[kAccumulators], uint32_t address) {
+    SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
+      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(address + 4 * i), "f"(c[i]), "f"(c[i + 1]), "f"(c[i + 2]),
+                   "f"(c[i + 3]));
+    }
+  }
+
   Ring& ring_;
   int thread_;
 };

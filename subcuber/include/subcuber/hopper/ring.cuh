@@ -67,6 +67,9 @@ class Ring {
     stage_ = (stage_ + stages) % Shape::kStages;
   }
 
+  // Tells the compiler that the whole warp is at one stage, so that WGMMA's descriptors stay in uniform registers.
+  SUBCUBER_DEVICE void mark_uniform() { stage_ = __shfl_sync(~0u, stage_, 0); }
+
   SUBCUBER_DEVICE void wait_until_empty() { empty_[stage_].wait(phase_ ^ 1); }
   SUBCUBER_DEVICE void wait_until_full() { full_[stage_].wait(phase_); }
   SUBCUBER_DEVICE void expect_loads() { full_[stage_].arrive_and_expect_tx(Shape::kABytes + Shape::kBBytes); }

@@ -60,11 +60,12 @@ template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_programs(const Params& params, const Work& work, typename Engine::Ring& ring, int thread) {
   Engine engine(ring, thread);
   typename Plan::Acc accumulators[Engine::kAccumulators] = {};
+  const int k_tiles = params.block_k / Engine::kTileK;
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
     SUBCUBER_NO_UNROLL for (int s = item.steps.first; s < item.steps.end; ++s) {
       const auto& step = Plan::tables().steps[s];
-      if (step.operation == kProduct) engine.multiply(accumulators, params.block_k / Engine::kTileK, step.keep != 0);
-      else combine<Plan>(engine, accumulators, step, params, item, thread);
+      if (step.operation == kProduct) engine.multiply(accumulators, k_tiles, step.keep != 0);
+      else combine<Plan>(engine, accumulators, step, params, item, opaque(thread));
     }
   });
   engine.finish();

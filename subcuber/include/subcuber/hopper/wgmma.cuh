@@ -29,8 +29,8 @@ class Wgmma : public Shape {
   static constexpr int kStagingBytes = 4 * kBoxBytes, kRun = 2;
   static constexpr bool kStagesOutput = true;
 
-  SUBCUBER_DEVICE static Coord origin(int thread) {
-    return group_origin(thread / 128) + Coord{thread / 32 % 4 * 16 + thread % 32 / 4, thread % 4 * 2};
+  SUBCUBER_DEVICE static Coord origin(unsigned thread) {
+    return group_origin(thread / 128) + Coord{int(thread / 32 % 4 * 16 + thread % 32 / 4), int(thread % 4 * 2)};
   }
   SUBCUBER_DEVICE static constexpr Coord run_offset(int run) {
     constexpr int kRunsAcross = Shape::kTileN / 4;
@@ -82,6 +82,7 @@ class Wgmma : public Shape {
       if (group_ == 1) ring_.skip(k_tiles);
       wait_for_turn();
     }
+    ring_.mark_uniform();
     mma.accumulate_ = accumulate ? GMMA::ScaleOut::One : GMMA::ScaleOut::Zero;
     warpgroup_fence_operand(c);
     issue_stage();  // peeled: with the first stage inside the loop, ptxas serializes the WGMMAs
