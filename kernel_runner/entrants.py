@@ -1,0 +1,97 @@
+"""Everything that can race, behind one protocol."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from subcuber.dtypes import DType
+from subcuber.gpus import Gpu
+from subcuber.plan.accuracy import classical_kernel
+from subcuber.plan.geometry import REGION_ALIGNMENT, round_up
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Kernel
+from subcuber.runtime.device import Device
+from subcuber.runtime.launcher import Launcher
+from subcuber.runtime.params import Pointers
+
+
+class Gemm(Protocol):
+    """An entrant, made ready for one problem."""
+
+    @property
+    def workspace_bytes(self) -> int: ...
+
+    def prepare(self, pointers: Pointers, stream: int) -> None:
+        """Untimed work. It runs whenever the operands or the workspace have changed, and first on normal data."""
+
+    def __call__(self, pointers: Pointers, stream: int) -> None:
+        """Enqueues C = A B. It must allow graph capture."""
+
+
+class Entrant(NamedTuple):
+    name: str
+    load: Callable[[Problem, Device], Gemm]  # raises a SubcuberError, with the reason, to be skipped
+    kernel: Kernel  # sets the level and the error limits
+    is_generated: bool = False  # whether `kernel` is what runs; a library's is only the classical product
+    is_baseline: bool = False
+
+
+def generated(kernel: Kernel) -> Entrant:
+    return Entrant(kernel.name, partial(_Generated, kernel), kernel, is_generated=True)
+
+
+def baselines(dtype: DType) -> list[Entrant]:
+    loaders = {"cublas": _Cublas, "cublaslt": _load_cublaslt}
+    return [
+        Entrant(f"{name}_{dtype}", load, classical_kernel(dtype), is_baseline=True) for name, load in loaders.items()
+    ]
+
+
+def library_entrants(gpu: Gpu, dtype: DType) -> list[Entrant]:
+    """Level 0's entrants from other libraries."""
+    return baselines(dtype)
+
+
+class _Generated:
+    """A pack lies after the kernel's own workspace, so that entrants can share its memory too."""
+
+    def __init__(self, kernel: Kernel, problem: Problem, device: Device) -> None:
+        self._launcher = Launcher(kernel, problem, device)
+        self._is_packed = kernel.schedule.packed_b
+        self.workspace_bytes = self._launcher.workspace_bytes
+        self._pack_offset = round_up(self.workspace_bytes, REGION_ALIGNMENT)
+        if self._is_packed:
+            self.workspace_bytes = self._pack_offset + self._launcher.pack_bytes
+
+    def prepare(self, pointers: Pointers, stream: int) -> None:
+        if self._is_packed:
+            self._launcher.pack(pointers.b, pointers.workspace + self._pack_offset, stream)
+
+    def __call__(self, pointers: Pointers, stream: int) -> None:
+        if self._is_packed:
+            pointers = pointers._replace(b=pointers.workspace + self._pack_offset)
+        self._launcher(pointers, stream)
+
+
+# The libraries' bindings are slow to import, and neither --list nor a machine with no GPU needs them.
+
+
+class _Cublas:
+    workspace_bytes = 0
+
+    def __init__(self, problem: Problem, device: Device) -> None:
+        from subcuber.runtime.cublas import CublasGemm
+
+        self._gemm = CublasGemm(problem, device)
+
+    def prepare(self, pointers: Pointers, stream: int) -> None:
+        """cuBLAS takes its operands as they are, and chooses for itself."""
+
+    def __call__(self, pointers: Pointers, stream: int) -> None:
+        self._gemm(pointers, stream)
+
+
+def _load_cublaslt(problem: Problem, device: Device) -> Gemm:
+    from kernel_runner.cublaslt import CublasLtGemm
+
+    return CublasLtGemm(problem, device)

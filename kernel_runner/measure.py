@@ -1,0 +1,164 @@
+"""On a GPU: compiles the entrants, checks each against both oracles, and races those that are right."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from cuda.bindings import driver
+
+from kernel_runner.bench import Bench, Judge
+from kernel_runner.building import build_kernels
+from kernel_runner.entrants import Entrant, Gemm, generated
+from kernel_runner.oracles import Errors, common_density, integer_fault, normal_fault
+from kernel_runner.results import Result, Status
+from kernel_runner.split_k import useful_splits
+from kernel_runner.telemetry import Telemetry
+from subcuber.errors import DeviceError, SubcuberError
+from subcuber.plan.problem import Problem
+from subcuber.runtime.device import Device, checked
+from subcuber.runtime.launcher import check_runs_on
+from subcuber.runtime.timing import SUSTAINED, Contender, Effort, fastest, race
+
+
+class _Variant(NamedTuple):
+    """An entrant at one split of k."""
+
+    entrant: Entrant
+    result: Result
+
+    @property
+    def is_ok(self) -> bool:
+        return self.result.status is Status.OK
+
+
+class _Loaded(NamedTuple):
+    entrant: Entrant
+    result: Result
+    gemm: Gemm
+
+    def contender(self, bench: Bench) -> Contender:
+        return Contender(partial(self.gemm, bench.pointers), partial(self.gemm.prepare, bench.pointers))
+
+
+def measure(
+    problem: Problem, entrants: Sequence[Entrant], device: Device, effort: Effort | None = SUSTAINED
+) -> list[Result]:
+    """One result for each entrant, in order. With no `effort`, they are checked and not timed."""
+    groups = [_variants(entrant, problem, device) for entrant in entrants]
+    variants = [variant for group in groups for variant in group]
+    _compile([variant for variant in variants if variant.is_ok and variant.entrant.is_generated], problem, device)
+    with closing(Bench(problem, device)) as bench:
+        loaded = _load([variant for variant in variants if variant.is_ok], bench)
+        _check(loaded, bench)
+        if effort:
+            _time(_finalists(groups, loaded, bench), bench, effort)
+    return [_reported(group) for group in groups]
+
+
+def _variants(entrant: Entrant, problem: Problem, device: Device) -> list[_Variant]:
+    whole = _Variant(entrant, Result.of(entrant, problem, Status.OK))
+    if not entrant.is_generated:
+        return [whole]
+    try:
+        check_runs_on(entrant.kernel, device)
+        _, *splits = useful_splits(entrant.kernel, problem, device.multiprocessors)
+    except SubcuberError as error:
+        whole.result.stop(error)
+        return [whole]
+    others = (generated(entrant.kernel.using(split_k=parts)) for parts in splits)
+    return [whole, *(_Variant(other, Result.of(other, problem, Status.OK)) for other in others)]
+
+
+def _compile(variants: Sequence[_Variant], problem: Problem, device: Device) -> None:
+    outcomes = build_kernels((entrant.kernel for entrant, _ in variants), problem, device.target)
+    for entrant, result in variants:
+        if isinstance(outcome := outcomes[entrant.kernel], SubcuberError):
+            result.stop(outcome)
+
+
+def _load(variants: Sequence[_Variant], bench: Bench) -> list[_Loaded]:
+    loaded = []
+    for entrant, result in variants:
+        try:
+            loaded.append(_Loaded(entrant, result, entrant.load(bench.problem, bench.device)))
+        except DeviceError as error:
+            result.fail(error)
+        except SubcuberError as error:
+            result.skip(error)
+    spare = bench.spare_bytes()
+    for _, result, gemm in loaded:
+        result.workspace_bytes = gemm.workspace_bytes
+        if gemm.workspace_bytes > spare:
+            result.skip(f"its workspace needs {gemm.workspace_bytes} bytes, and {spare} are free")
+    bench.allocate_workspace(max((each.gemm.workspace_bytes for each in _still_ok(loaded)), default=0))
+    return _still_ok(loaded)
+
+
+def _check(loaded: Sequence[_Loaded], bench: Bench) -> None:
+    """Normal data comes first, since entrants tune on it, and is left in place for the race."""
+    k = bench.problem.k
+    judge = bench.use_normal_data()
+    for each in loaded:
+        if errors := _run_once(each, bench, judge):
+            each.result.rel_error = errors.relative if math.isfinite(errors.relative) else None
+            if fault := normal_fault(errors, each.entrant.kernel, k):
+                each.result.fail(fault)
+    judge = bench.use_integers(common_density((each.entrant.kernel for each in loaded), k))
+    for each in _still_ok(loaded):
+        if (errors := _run_once(each, bench, judge)) and (fault := integer_fault(errors, each.entrant.kernel, k)):
+            each.result.fail(fault)
+    bench.draw_normal()
+
+
+def _run_once(each: _Loaded, bench: Bench, judge: Judge) -> Errors | None:
+    try:
+        bench.workspace.fill_with_nan()
+        each.gemm.prepare(bench.pointers, 0)
+        bench.c.fill_with_nan()
+        each.gemm(bench.pointers, 0)
+        return judge()
+    except DeviceError as error:
+        each.result.fail(error)
+    try:
+        with bench.device.current():
+            checked(driver.cuCtxSynchronize())
+    except DeviceError as error:  # a refused launch passes, but a fault ends the process's use of the GPU
+        raise DeviceError(f"{each.entrant.name} failed on the GPU: {error}") from None
+    return None
+
+
+def _finalists(groups: Sequence[Sequence[_Variant]], loaded: Sequence[_Loaded], bench: Bench) -> list[_Loaded]:
+    """Each entrant's fastest split of k. One wrong split rules the entrant out."""
+    finalists = []
+    for group in groups:
+        own = [each for each in _still_ok(loaded) if any(each.result is result for _, result in group)]
+        if own and _reported(group).status is Status.OK:
+            finalists.append(own[fastest(bench.device, [each.contender(bench) for each in own])])
+    return finalists
+
+
+def _time(finalists: Sequence[_Loaded], bench: Bench, effort: Effort) -> None:
+    if not finalists:
+        return
+    with Telemetry(bench.device) as telemetry:
+        timings = race(bench.device, [each.contender(bench) for each in finalists], effort)
+    pairs = list(zip(finalists, timings, strict=True))
+    baseline_ms = min((timing.median_ms for each, timing in pairs if each.entrant.is_baseline), default=None)
+    for (_, result, _), timing in pairs:
+        result.median_ms, result.spread = timing.median_ms, timing.spread
+        result.gflops = bench.problem.flops / timing.median_ms / 1e6
+        result.speedup = baseline_ms and baseline_ms / timing.median_ms
+        result.iterations, result.graph_replay = timing.iterations, timing.by_graph
+        result.sm_clock_mhz, result.power_w = telemetry.medians()
+
+
+def _still_ok(loaded: Sequence[_Loaded]) -> list[_Loaded]:
+    return [each for each in loaded if each.result.status is Status.OK]
+
+
+def _reported(group: Sequence[_Variant]) -> Result:
+    """A wrong split if there is one, else the one that was timed, else the first."""
+    results = (result for _, result in group)
+    return max(results, key=lambda result: (result.status is Status.WRONG, result.median_ms is not None))

@@ -1,0 +1,82 @@
+"""What became of one entrant on one problem. The fields are the keys of --json and the columns of --csv."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kernel_runner.entrants import Entrant
+from kernel_runner.problems import layout_name
+from subcuber.errors import ScheduleError, SubcuberError
+from subcuber.plan.problem import Problem
+
+
+class Status(StrEnum):
+    OK = "ok"
+    WRONG = "wrong"  # it failed an oracle, or failed to compile or to run
+    SKIPPED = "skipped"
+    COMPILED = "compiled"  # with no GPU: compiled, and right on the interpreter
+
+
+@dataclass
+class Result:
+    kernel: str
+    level: int
+    status: Status
+    dtype: str
+    m: int
+    n: int
+    k: int
+    experts: int
+    layout: str
+    split_k: int
+    streams: int
+    packed_b: bool
+    scaling: bool
+    median_ms: float | None = None
+    gflops: float | None = None
+    speedup: float | None = None
+    spread: float | None = None
+    rel_error: float | None = None
+    workspace_bytes: int | None = None
+    iterations: int | None = None
+    graph_replay: bool | None = None
+    sm_clock_mhz: float | None = None
+    power_w: float | None = None
+    registers: int | None = None
+    spill_bytes: int | None = None
+    shared_bytes: int | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, entrant: Entrant, problem: Problem, status: Status) -> "Result":
+        schedule = entrant.kernel.schedule
+        return cls(
+            kernel=entrant.name,
+            level=entrant.kernel.level,
+            status=status,
+            dtype=problem.dtype.name,
+            m=problem.m,
+            n=problem.n,
+            k=problem.k,
+            experts=problem.batch,
+            layout=layout_name(problem),
+            split_k=schedule.split_k,
+            streams=schedule.streams,
+            packed_b=schedule.packed_b,
+            scaling=schedule.scaling,
+        )
+
+    def skip(self, reason: object) -> None:
+        self.status, self.reason = Status.SKIPPED, str(reason)
+
+    def fail(self, reason: object) -> None:
+        self.status, self.reason = Status.WRONG, str(reason)
+
+    def stop(self, error: SubcuberError) -> None:
+        """A refusal is no fault of the kernel's; a failed proof or compile is."""
+        (self.skip if isinstance(error, ScheduleError) else self.fail)(error)
+
+
+def best_result(results: Iterable[Result]) -> Result | None:
+    timed = [result for result in results if result.status is Status.OK and result.median_ms]
+    return min(timed, key=lambda result: result.median_ms or 0, default=None)

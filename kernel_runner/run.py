@@ -1,0 +1,47 @@
+"""One run of the command: finds the GPU, goes through the problems, and prints a table for each."""
+
+from collections.abc import Sequence
+
+import click
+
+from kernel_runner.dry_run import dry_run
+from kernel_runner.entrants import Entrant
+from kernel_runner.results import Result
+from kernel_runner.table import COMPILED, TIMED, format_table
+from subcuber.gpus import HOPPER, Gpu, gpu_named
+from subcuber.plan.problem import Problem
+from subcuber.runtime.device import Device
+from subcuber.runtime.timing import Effort
+from subcuber.runtime.toolchain import find_toolchain
+
+
+def run_on_gpu(
+    problems: Sequence[Problem], entrants: Sequence[Entrant], gpu: Gpu, device: Device, effort: Effort
+) -> list[Result]:
+    # These import cuBLAS's bindings, which is slow.
+    from kernel_runner.bench import check_fits
+    from kernel_runner.measure import measure
+
+    find_toolchain().check_target(device.target)
+    for problem in problems:
+        check_fits(problem, device)
+    click.echo(f"Device: {device.name} ({device.target}, {device.multiprocessors} SMs)")
+    family = gpu_named(gpu.family)
+    if family.capability < device.capability and family is not HOPPER:
+        click.echo(f"This card is newer than {family.name}: {family.name}'s source is compiled for {device.target}.")
+    results = []
+    for problem in problems:
+        results += (rows := measure(problem, entrants, device, effort))
+        click.echo(f"\n{format_table(rows, TIMED)}")
+    return results
+
+
+def run_without_gpu(problems: Sequence[Problem], entrants: Sequence[Entrant], gpu: Gpu, why: str) -> list[Result]:
+    find_toolchain().check_target(gpu.target)
+    click.echo(f"No GPU ({why}), so nothing is timed.")
+    click.echo(f"Kernels are compiled for {gpu.target}, and their Plans checked on the interpreter at a reduced size.")
+    results = []
+    for problem in problems:
+        results += (rows := dry_run(problem, entrants, gpu.target))
+        click.echo(f"\n{format_table(rows, COMPILED)}")
+    return results

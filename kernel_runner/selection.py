@@ -1,0 +1,64 @@
+"""Which entrants the options select, and which run beside them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernel_runner.entrants import Entrant, baselines, generated, library_entrants
+from subcuber.dtypes import DType
+from subcuber.errors import ScheduleError
+from subcuber.gpus import Gpu
+from subcuber.plan.catalog import ALL_LEVELS, list_kernels
+from subcuber.plan.schedule import Kernel
+from subcuber.scheme import Scheme
+
+
+@dataclass(frozen=True)
+class Selection:
+    gpu: Gpu
+    dtype: DType
+    levels: Sequence[int] = ALL_LEVELS
+    regex: re.Pattern[str] | None = None
+    schemes: Sequence[Scheme] = ()
+    schedule_file: Path | None = None
+    streams: int = 1
+    packed_b: bool = False
+    scaling: bool = False
+
+    def selected(self) -> list[Entrant]:
+        """Raises ScheduleError if there is none."""
+        candidates = self._candidates(self.levels, self.schedule_file)
+        if found := self._matching(candidates) or (self.regex and self._matching(baselines(self.dtype))):
+            return found
+        where = f"{self.dtype} on {self.gpu.name} at level {', '.join(map(str, self.levels))}"
+        source = f" in {self.schedule_file}" if self.schedule_file else ""
+        if self.regex and candidates:
+            raise ScheduleError(
+                f"no kernel{source} for {where} matches {self.regex.pattern!r}; --list prints the names"
+            )
+        raise ScheduleError(f"there is no kernel{source} for {where}")
+
+    def entrants(self) -> list[Entrant]:
+        """The baselines, level 0 and the selected ones. A regex leaves one kernel of level 0, or only baselines."""
+        selected = self.selected()
+        level_0 = self._candidates([0], None)
+        if self.regex:
+            needs_plain = any(not entrant.is_baseline for entrant in selected)
+            level_0 = [entrant for entrant in level_0 if entrant.is_generated and needs_plain][:1]
+        # A user's schedule takes the place of a built-in one with its name.
+        return list({entrant.name: entrant for entrant in (*baselines(self.dtype), *level_0, *selected)}.values())
+
+    def _candidates(self, levels: Sequence[int], schedule_file: Path | None) -> list[Entrant]:
+        kernels = list_kernels(self.gpu, self.dtype, levels, self.schemes, schedule_file)
+        libraries = library_entrants(self.gpu, self.dtype) if 0 in levels and not schedule_file else []
+        return [*libraries, *(generated(self._configured(kernel)) for kernel in kernels)]
+
+    def _matching(self, entrants: list[Entrant]) -> list[Entrant]:
+        return [entrant for entrant in entrants if not self.regex or self.regex.search(entrant.name)]
+
+    def _configured(self, kernel: Kernel) -> Kernel:
+        if kernel.level == 0:
+            return kernel
+        streams = 1 if kernel.schedule.family.is_chained else self.streams
+        return kernel.using(streams=streams, packed_b=self.packed_b, scaling=self.scaling)

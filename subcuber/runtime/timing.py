@@ -1,0 +1,169 @@
+"""Sustained timing.
+
+Under load a GPU sits at its power limit, and a burst after idling runs faster than real work does. So
+contenders take turns with no idle time between them, and each settles before it is timed.
+"""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver
+
+from subcuber.runtime.device import Device, checked
+
+GRAPH_BELOW_MS = 0.2  # below this, the host's launches would be timed and not the GPU
+GRAPH_MS = 1.0  # one replay lasts about this long
+MAX_GRAPH_CALLS = 50
+ESTIMATE_MS = 2.0
+CLOCK_RESOLUTION_MS = 1e-3
+
+Enqueue = Callable[[int], None]  # takes a stream
+
+
+class Contender(NamedTuple):
+    run: Enqueue
+    prepare: Enqueue = lambda stream: None  # not timed; it precedes each of the contender's turns
+
+
+class Effort(NamedTuple):
+    heat_ms: float = 300
+    settle_ms: float = 150
+    timed_ms: float = 150
+    rounds: int = 3
+    warmup: int = 1  # the fewest calls that settle, in a round
+    iterations: int = 1  # the fewest that are timed
+
+
+SUSTAINED = Effort()
+SELECTION = Effort(heat_ms=200, settle_ms=20, timed_ms=30, rounds=2, warmup=0)  # enough to pick among variants
+
+
+class Timing(NamedTuple):
+    rounds_ms: tuple[float, ...]  # each round's mean
+    iterations: int  # timed calls in a round
+    by_graph: bool
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+    @property
+    def spread(self) -> float:
+        return (max(self.rounds_ms) - min(self.rounds_ms)) / self.median_ms
+
+
+class _Loop(NamedTuple):
+    """A contender's call, or a graph of several."""
+
+    enqueue: Enqueue
+    calls: int
+    milliseconds: float
+
+    def repeats(self, milliseconds: float, fewest_calls: int) -> int:
+        return max(round(milliseconds / self.milliseconds), math.ceil(fewest_calls / self.calls))
+
+
+class _Track:
+    """A stream, and the events and graphs of one race."""
+
+    def __init__(self, device: Device, cleanup: ExitStack) -> None:
+        cleanup.enter_context(device.current())
+        self.stream, self._cleanup = _stream(device), cleanup
+
+    def mark(self) -> Any:
+        event = checked(driver.cuEventCreate(0))
+        self._cleanup.callback(driver.cuEventDestroy, event)
+        checked(driver.cuEventRecord(event, self.stream))
+        return event
+
+    def lap(self, enqueue: Enqueue, count: int) -> tuple[Any, Any]:
+        start = self.mark()
+        for _ in range(count):
+            enqueue(self.stream)
+        return start, self.mark()
+
+    def estimate(self, enqueue: Enqueue) -> float:
+        enqueue(self.stream)  # the first call loads code
+        once = _elapsed(*self.lap(enqueue, 1))
+        count = int(ESTIMATE_MS / once)
+        return _elapsed(*self.lap(enqueue, count)) / count if count > 1 else once
+
+    def loop(self, contender: Contender) -> _Loop:
+        contender.prepare(self.stream)
+        return _Loop(contender.run, 1, self.estimate(contender.run))
+
+    def graph(self, contender: Contender, call_ms: float) -> _Loop:
+        calls = min(math.ceil(GRAPH_MS / call_ms), MAX_GRAPH_CALLS)
+        contender.prepare(self.stream)
+        checked(driver.cuStreamBeginCapture(self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        try:
+            for _ in range(calls):
+                contender.run(self.stream)
+        finally:
+            captured = driver.cuStreamEndCapture(self.stream)
+        graph = checked(captured)
+        self._cleanup.callback(driver.cuGraphDestroy, graph)
+        executable = checked(driver.cuGraphInstantiate(graph, 0))
+        self._cleanup.callback(driver.cuGraphExecDestroy, executable)
+
+        def replay(stream: int) -> None:
+            checked(driver.cuGraphLaunch(executable, stream))
+
+        return _Loop(replay, calls, self.estimate(replay))
+
+
+def race(device: Device, contenders: Sequence[Contender], effort: Effort = SUSTAINED) -> list[Timing]:
+    """Times each contender, after the default stream's work. If any is short, all are timed by graph replay."""
+    with ExitStack() as cleanup:
+        track = _Track(device, cleanup)
+        loops = [track.loop(contender) for contender in contenders]
+        by_graph = min(loop.milliseconds for loop in loops) < GRAPH_BELOW_MS
+        if by_graph:
+            loops = [track.graph(each, loop.milliseconds) for each, loop in zip(contenders, loops, strict=True)]
+        counts = [loop.repeats(effort.timed_ms, max(effort.iterations, 1)) for loop in loops]
+        laps: list[list[tuple[Any, Any]]] = [[] for _ in loops]
+
+        # Nothing below waits for the GPU until every round is enqueued.
+        contenders[0].prepare(track.stream)
+        track.lap(loops[0].enqueue, loops[0].repeats(effort.heat_ms, 0))
+        for number in range(effort.rounds):
+            # Going back and forth cancels a drift in temperature.
+            for index in range(len(loops))[:: -1 if number % 2 else 1]:
+                loop = loops[index]
+                contenders[index].prepare(track.stream)
+                track.lap(loop.enqueue, loop.repeats(effort.settle_ms, effort.warmup))
+                laps[index].append(track.lap(loop.enqueue, counts[index]))
+        totals = [count * loop.calls for count, loop in zip(counts, loops, strict=True)]
+        return [
+            Timing(tuple(_elapsed(*lap) / calls for lap in own), calls, by_graph)
+            for own, calls in zip(laps, totals, strict=True)
+        ]
+
+
+def fastest(device: Device, contenders: Sequence[Contender]) -> int:
+    """The index of the winner of a short race."""
+    if len(contenders) == 1:
+        return 0
+    times = [timing.median_ms for timing in race(device, contenders, SELECTION)]
+    return times.index(min(times))
+
+
+def estimate_ms(device: Device, contender: Contender) -> float:
+    """From one burst: good for sizing a race, and not for quoting."""
+    with ExitStack() as cleanup:
+        return _Track(device, cleanup).loop(contender).milliseconds
+
+
+def _elapsed(start: Any, end: Any) -> float:
+    checked(driver.cuEventSynchronize(end))
+    return max(checked(driver.cuEventElapsedTime(start, end)), CLOCK_RESOLUTION_MS)
+
+
+@cache
+def _stream(device: Device) -> int:
+    """Ordered with the default stream, which itself cannot be captured."""
+    return int(checked(driver.cuStreamCreate(0)))
