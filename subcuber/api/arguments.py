@@ -54,10 +54,10 @@ def _scheme(scheme: Any) -> Scheme:
     if not isinstance(scheme, (str, os.PathLike)) or scheme in NAMES or not os.path.isfile(scheme):
         return load_scheme(scheme)
     status = os.stat(scheme)
-    return _scheme_in_file(scheme, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
+    return _scheme_in_file(os.fspath(scheme), (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=32)
-def _scheme_in_file(path: SchemeLike, version: tuple[int, ...]) -> Scheme:
+def _scheme_in_file(path: str, version: tuple[int, ...]) -> Scheme:
     """Reading and proving a file takes far longer than a call, so it is done once for each version."""
     return load_scheme(path)

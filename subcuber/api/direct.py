@@ -8,15 +8,15 @@ from subcuber.api.execute import multiply
 from subcuber.api.packed import Packed, make_pack
 from subcuber.choice import Request
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays import Library, library_for
+from subcuber.runtime.arrays import Library, library_of
 
 
 def direct_matmul(a: Any, b: Any, out: Any, request: Request, alpha: float, beta: float, stream: int | None) -> Any:
-    library = library_for(type(a))
-    if (b._library if type(b) is Packed else library_for(type(b))) is not library:
+    library = library_of(a)
+    if (b._library if type(b) is Packed else library_of(b)) is not library:
         raise mixed_kinds(a, "b", b)
     if out is not None:
-        if library_for(type(out)) is not library:
+        if library_of(out) is not library:
             raise mixed_kinds(a, "out", out)
         library.claim_output(out)
     if stream is None:
@@ -26,7 +26,7 @@ def direct_matmul(a: Any, b: Any, out: Any, request: Request, alpha: float, beta
 
 
 def direct_pack(b: Any, request: Request, stream: int | None) -> Packed:
-    library = library_for(type(b))
+    library = library_of(b)
     if carries_gradient(b):
         raise OperandError("b requires grad, and no gradient passes through a pack: pack b.detach()")
     if stream is None:

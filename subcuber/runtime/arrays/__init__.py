@@ -8,12 +8,17 @@ import numpy as np
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.base import Description, Library
 
-__all__ = ["Description", "Library", "library_for"]
+__all__ = ["Description", "Library", "library_of"]
+
+
+def library_of(array: object) -> Library:
+    """No library is imported that the caller has not imported already."""
+    kind: type = type(array)
+    return _library_for(kind)
 
 
 @cache
-def library_for(kind: type) -> Library:
-    """The adapter for a type of array. No library is imported that the caller has not imported already."""
+def _library_for(kind: type) -> Library:
     if issubclass(kind, np.ndarray):
         from subcuber.runtime.arrays.numpy_arrays import NUMPY
 

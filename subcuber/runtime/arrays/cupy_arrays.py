@@ -1,13 +1,16 @@
 """CuPy's arrays. CuPy allocates on the current device, so each method enters the array's own."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import cupy
+from cuda.bindings import driver
 
 from subcuber.plan.problem import ALIGNMENT
 from subcuber.runtime.arrays.base import Description, Library, Shape
+from subcuber.runtime.device import Device, checked, get_device
 
 
 class _ExternalStream(NamedTuple):
@@ -15,6 +18,20 @@ class _ExternalStream(NamedTuple):
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
+
+
+class _GraphMemory:
+    """Owned by the graph being captured. CuPy's pool would lend the memory out again, and a replay overwrite it."""
+
+    def __init__(self, size: int, stream: int, device: Device) -> None:
+        with device.current():
+            self.ptr = int(checked(driver.cuMemAllocAsync(size, stream)))
+        weakref.finalize(self, self._free, self.ptr, stream, device)
+
+    @staticmethod
+    def _free(address: int, stream: int, device: Device) -> None:
+        with device.current():
+            driver.cuMemFreeAsync(address, stream)
 
 
 class CupyArrays(Library):
@@ -31,7 +48,11 @@ class CupyArrays(Library):
 
     def allocate(self, size: int, like: Any) -> tuple[Any, int]:
         with like.device:
-            memory = cupy.cuda.alloc(size)
+            stream = cupy.cuda.get_current_stream()
+            if stream.is_capturing():
+                memory = _GraphMemory(size, stream.ptr, get_device(like.device.id))
+            else:
+                memory = cupy.cuda.alloc(size)
         return memory, memory.ptr
 
     def dense_copy(self, array: Any, shape: Shape) -> Any:

@@ -1,0 +1,122 @@
+"""Exact inputs, one interface to the array libraries, and a record of what ran."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import subcuber
+from subcuber.choice import Request, choose
+from subcuber.dtypes import BF16, F16
+from subcuber.plan.accuracy import exact_density
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Family
+from subcuber.runtime.arrays.interpreted import InterpretedLauncher
+from subcuber.runtime.launcher import Launcher
+
+
+class NumpyBackend:
+    on_gpu, has_negative_strides = False, True
+
+    def put(self, values):
+        return values.copy()
+
+    def get(self, array):
+        return array.astype(np.float64)
+
+
+class TorchBackend:
+    has_negative_strides = False
+
+    def __init__(self, device):
+        self.torch, self.device, self.on_gpu = pytest.importorskip("torch"), device, device == "cuda"
+        if self.on_gpu and not self.torch.cuda.is_available():
+            pytest.skip("needs PyTorch with CUDA")
+
+    def put(self, values):
+        if values.dtype == BF16.numpy:
+            return self.put(values.astype(np.float32)).bfloat16()
+        return self.torch.from_numpy(values.copy()).to(self.device)
+
+    def get(self, array):
+        return array.detach().cpu().double().numpy()
+
+
+class CupyBackend:
+    on_gpu, has_negative_strides = True, True
+
+    def __init__(self):
+        self.cupy = pytest.importorskip("cupy")
+
+    def put(self, values):
+        return self.cupy.asarray(values.copy())
+
+    def get(self, array):
+        return array.get().astype(np.float64)
+
+
+BACKENDS = {
+    "numpy": NumpyBackend,
+    "torch_cpu": lambda: TorchBackend("cpu"),
+    "torch_cuda": lambda: TorchBackend("cuda"),
+    "cupy": CupyBackend,
+}
+
+
+def on_backends(*names):
+    """Runs a test once for each of these values of the `backend` fixture."""
+    cases = [pytest.param(name, marks=[pytest.mark.gpu] * (name in ("torch_cuda", "cupy"))) for name in names]
+    return pytest.mark.parametrize("backend", cases, indirect=True)
+
+
+@contextmanager
+def generated_kernels():
+    """Collects the launcher of every call that runs a generated kernel, on a GPU or on the interpreter."""
+    launchers = []
+
+    def recording(kind):
+        original = kind.__call__
+
+        def call(self, *arguments):
+            original(self, *arguments)
+            if self.plan.kernel.schedule.family is not Family.CUBLAS_LEAF:
+                launchers.append(self)
+
+        return mock.patch.object(kind, "__call__", call)
+
+    with recording(Launcher), recording(InterpretedLauncher):
+        yield launchers
+
+
+def levels_of(launchers):
+    return [launcher.plan.kernel.level for launcher in launchers]
+
+
+def fast_matmul(a, b, out=None, *, level=1, **options):
+    """`matmul`, failing unless exactly one generated kernel of this level ran."""
+    with generated_kernels() as launchers:
+        result = subcuber.matmul(a, b, out, level=level, **options)
+    assert levels_of(launchers) == [level]
+    return result
+
+
+def integers(shape, k, dtype=F16, kernel=None, seed=0):
+    """Values in {-1, 0, 1}, sparse enough that the kernel (level 1 by default) never rounds in a sum over k."""
+    kernel = kernel or choose(Problem.row_major(dtype, 1, 1, 1), None, Request(level=1))[0]
+    random = np.random.default_rng([seed, *shape])
+    draws, density = random.random(shape, np.float32), exact_density(kernel, k)
+    return np.where(draws < density / 2, -1, draws < density).astype(np.float32).astype(dtype.numpy)
+
+
+def operands(m, n, k, dtype=F16, seed=0):
+    return integers((m, k), k, dtype, seed=2 * seed), integers((k, n), k, dtype, seed=2 * seed + 1)
+
+
+def product(a, b):
+    """The classical product, which is exact on `integers`."""
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def assert_equal(actual, expected):
+    np.testing.assert_array_equal(actual, np.asarray(expected, np.float64), strict=True)
