@@ -49,12 +49,18 @@ class Cursor {
 
   template <int N>
   SUBCUBER_DEVICE Vector<Acc, N> load() const {
+    return convert<Acc>(fetch<N>());
+  }
+
+  // Without the conversion, which would wait for the load.
+  template <int N>
+  SUBCUBER_DEVICE Vector<Element, N> fetch() const {
     if constexpr (kIsContiguous) {
-      return convert<Acc>(read<Vector<Element, N>>(address_, is_inside()));
+      return read<Vector<Element, N>>(address_, is_inside());
     } else {
       Vector<Element, N> values;
       SUBCUBER_UNROLL for (int i = 0; i < N; ++i) values[i] = read<Element>(address_ + offset(along(i)), is_inside(i));
-      return convert<Acc>(values);
+      return values;
     }
   }
 
@@ -69,10 +75,6 @@ class Cursor {
         if (is_inside(i)) write(address_ + offset(along(i)), rounded[i]);
       }
     }
-  }
-
-  SUBCUBER_DEVICE void prefetch() const {
-    if (is_inside()) asm volatile("prefetch.global.L2 [%0];" ::"l"(address_));
   }
 
  private:

@@ -28,16 +28,18 @@ SUBCUBER_DEVICE int exponent_at(const Params& params, int batch, Coord at) {
   return __ldg(line_exponent<kSide>(params, batch, kSide == kA ? min(at.row, c.rows - 1) : min(at.col, c.cols - 1)));
 }
 
-// Loads from A or B, balanced if the Plan asks for it.
+// A cursor's values, which are balanced if they are A's or B's and the Plan asks for it.
 template <int N, class Plan, Place kPlace, bool kAlongRow>
-SUBCUBER_DEVICE auto load_balanced(const Params& params, int batch, const Cursor<Plan, kPlace, kAlongRow>& cursor) {
-  auto values = cursor.template load<N>();
+SUBCUBER_DEVICE auto fetch_balanced(const Params& params, int batch, const Cursor<Plan, kPlace, kAlongRow>& cursor) {
   if constexpr (Plan::kScaling && (kPlace == kA || kPlace == kB)) {
+    auto values = cursor.template load<N>();
     SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
       values[i] *= power_of_two<typename Plan::Acc>(-exponent_at<kPlace>(params, batch, cursor.position(i)));
     }
+    return values;
+  } else {
+    return cursor.template fetch<N>();
   }
-  return values;
 }
 
 // In two halves, since the whole factor need not be a finite number.

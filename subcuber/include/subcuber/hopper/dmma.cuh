@@ -45,15 +45,16 @@ class Dmma : public Shape {
     // the second, which under the 128-byte swizzle leaves no bank conflict on either operand.
     const unsigned thread = opaque(thread_);
     const int warp = thread / 32, quad = thread % 32 / 4, k_pair = (0x6530 >> (thread % 4 * 4)) & 7;
-    const uint32_t a_base =
-        cute::cast_smem_ptr_to_uint(ring_.a(0)) + (warp / 4 * 8 * kStrips + quad) * kLineBytes + (k_pair ^ quad) * 16;
-    const uint32_t b_base = cute::cast_smem_ptr_to_uint(ring_.b(0)) + warp % 4 * 2 * kBoxBytes;
+    const uint32_t a_base = opaque(cute::cast_smem_ptr_to_uint(ring_.a(0)) + (warp / 4 * 8 * kStrips + quad) * kLineBytes +
+                                   (k_pair ^ quad) * 16);
+    const uint32_t b_base = opaque(cute::cast_smem_ptr_to_uint(ring_.b(0)) + warp % 4 * 2 * kBoxBytes +
+                                   2 * k_pair * kLineBytes + (quad ^ (2 * k_pair & 7)) * 16);
     const auto load_a = [&](int stage, int half, int strip) {
-      return load_shared<double>((a_base ^ (16 * half)) + stage * Shape::kABytes + strip * 8 * kLineBytes);
+      return load_shared<double>(((a_base + stage * Shape::kABytes) ^ (16 * half)) + strip * 8 * kLineBytes);
     };
     const auto load_b = [&](int stage, int half, int part) {
-      const int k = 2 * (k_pair ^ half) + part % 2;
-      return load_shared<double>(b_base + k * kLineBytes + (quad ^ (k & 7)) * 16 + stage * Shape::kBBytes + part / 2 * kBoxBytes);
+      const int flip = (2 * half + part % 2) * (kLineBytes + 16);  // k's low bits pick the line and its swizzle
+      return load_shared<double>(((b_base + stage * Shape::kBBytes) ^ flip) + part / 2 * kBoxBytes);
     };
 
     // Fragments are fetched ahead, across the stage boundary: A's by two strips, B's by one half.

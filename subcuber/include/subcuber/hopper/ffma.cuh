@@ -8,15 +8,12 @@
 #include <subcuber/hopper/ring.cuh>
 #include <subcuber/matrix_access.cuh>
 
-#ifndef UNROLL_K
-#define UNROLL_K 8
-#endif
 namespace subcuber::hopper {
 
 template <class Shape>
 class Ffma : public Shape {
   static constexpr int kRows = Shape::kTileM / 16, kCols = Shape::kTileN / 16;  // for each lane
-  static constexpr int kUnroll = UNROLL_K;  // values of k in the loop's body, which must fit the instruction cache
+  static constexpr int kUnroll = 8;  // values of k in the loop's body, which must fit the instruction cache
   using Quad = Vector<float, 4>;
 
  public:
@@ -82,9 +79,7 @@ class Ffma : public Shape {
       a_now = a_next, b_now = b_next;
     }
     ring_.release_from_warp(finished);
-#ifndef NO_PIN
     if (opaque(k_tiles) < 0) pin_banks(accumulators, a_now);
-#endif
   }
 
  private:
