@@ -23,14 +23,14 @@ def matmul_op(
     level: int | None = None,
     max_level: int | None = None,
     scheme: str | None = None,
-    kernel: str | None = None,
+    kernel_name: str | None = None,  # Inductor fails on an argument called `kernel`
     scaling: bool = False,
     alpha: float = 1.0,
 ) -> Tensor:
     _check(a, b, bias)
     if bias is not None and (not bias.is_contiguous() or bias.data_ptr() % ALIGNMENT):
         bias = TORCH.dense_copy(bias, bias.shape)
-    request = op_request(level, max_level, scheme, kernel, scaling)
+    request = op_request(level, max_level, scheme, kernel_name, scaling)
     return multiply(TORCH, a, b, None, request, alpha, float(bias is not None), bias=bias)
 
 
@@ -64,6 +64,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     def product(left: Tensor, right: Tensor) -> Tensor:
         return matmul_op(left, right, None, *ctx.options)
 
+    if 0 in grad.stride():
+        # The gradient of a sum is one broadcast value, which cuBLAS cannot take and a kernel would be compiled for.
+        grad = grad.contiguous()
     a, b = ctx.saved_tensors
     wants_a, wants_b, wants_bias = ctx.wanted
     grad_a = grad_b = grad_bias = None

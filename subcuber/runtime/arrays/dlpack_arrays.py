@@ -31,6 +31,7 @@ class DlpackArrays(Library):
             if kind not in (CPU, CUDA):
                 raise OperandError(f"a {name} is on DLPack device type {int(kind)}, which is neither CUDA nor the CPU")
             view = StridedMemoryView.from_dlpack(array, LEGACY_STREAM if kind == CUDA else NO_STREAM)
+            dtype = view.dtype
         except (AttributeError, BufferError, TypeError) as error:
             reason = str(error).partition("\n")[0]
             raise OperandError(f"a {name} does not share its memory through DLPack: {reason}") from None
@@ -38,7 +39,7 @@ class DlpackArrays(Library):
         if ordinal is not None:
             self.finish(LEGACY_STREAM, ordinal)
         strides = view.strides or _row_major_strides(view.shape)
-        return view.ptr, Description(view.shape, strides, view.dtype, ordinal, view.ptr % ALIGNMENT)
+        return view.ptr, Description(view.shape, strides, dtype, ordinal, view.ptr % ALIGNMENT)
 
     def claim_output(self, out: Any) -> None:
         raise OperandError(f"out must be a NumPy, PyTorch or CuPy array: a {type(out).__name__} may be immutable")

@@ -1,0 +1,121 @@
+"""`Linear` and `convert`."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from api.support import generated_kernels, levels_of
+from torch import nn
+
+import subcuber
+from subcuber.torch import Linear, convert
+
+
+def layer_pair(tensor, bias=True):
+    """A Linear at level 1, and an nn.Linear in f64 with the same parameters."""
+    weight = tensor(56, 24)
+    layer = Linear(24, 56, bias, weight.device, weight.dtype, level=1)
+    layer.load_state_dict({"weight": weight} | ({"bias": tensor(56)} if bias else {}))
+    reference = nn.Linear(24, 56, bias, dtype=torch.float64)
+    reference.load_state_dict(layer.state_dict())
+    return layer, reference
+
+
+def assert_same(actual, expected):
+    torch.testing.assert_close(actual.cpu().double(), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_training_step(tensor, bias, compiled):
+    layer, reference = layer_pair(tensor, bias)
+    x, upstream = tensor(2, 20, 24, requires_grad=True), tensor(2, 20, 56)
+    wide_x = x.detach().cpu().double().requires_grad_()
+    torch.compiler.reset()
+    with generated_kernels() as launchers:
+        y = (torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer)(x)
+        y.backward(upstream)
+    assert levels_of(launchers) == [1, 1, 1]
+    reference(wide_x).backward(upstream.cpu().double())
+    assert_same(y, reference(wide_x))
+    for ours, theirs in zip((x, *layer.parameters()), (wide_x, *reference.parameters()), strict=True):
+        assert_same(ours.grad, theirs.grad)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_under_autocast_the_gradients_keep_the_parameters_dtype(compiled):
+    layer = Linear(8, 4, level=1)
+    run = torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer
+    with torch.autocast("cpu", torch.bfloat16):
+        y = run(torch.ones(3, 8))
+    y.sum().backward()
+    assert y.dtype is torch.bfloat16 and torch.equal(layer.weight.grad, torch.full((4, 8), 3.0))
+
+
+@pytest.mark.parametrize("shape", [(8,), (0, 8), (2, 0, 8)])
+def test_inputs_with_no_rows_or_no_batch(shape):
+    layer = Linear(8, 4, level=1)
+    assert layer(torch.ones(shape)).shape == (*shape[:-1], 4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tensor", ["cuda"], indirect=True)
+def test_graph_capture(tensor):
+    layer, reference = layer_pair(tensor)
+    x, graph = tensor(40, 24), torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        layer(x)
+        with torch.cuda.graph(graph):
+            y = layer(x)
+        x.copy_(tensor(40, 24))
+        graph.replay()
+        assert_same(y, reference(x.cpu().double()))
+
+
+class Gated(nn.Linear):
+    pass
+
+
+def test_convert_swaps_large_plain_layers_and_keeps_everything_else():
+    model = nn.Sequential(nn.Linear(16, 16), nn.Sequential(nn.Linear(16, 16)), Gated(16, 16), nn.Linear(16, 4)).eval()
+    model[1][0].weight = model[0].weight
+    hooked = []
+    model[0].register_forward_hook(lambda *_: hooked.append(True))
+    original, parameters, x = copy.deepcopy(model), list(model.parameters()), torch.ones(3, 16)
+
+    assert convert(model, min_features=16, level=1) is model
+    assert [type(layer) for layer in (model[0], model[1][0], model[2], model[3])] == [Linear, Linear, Gated, nn.Linear]
+    assert list(model.state_dict()) == list(original.state_dict()) and not model[0].training
+    assert all(now is before for now, before in zip(model.parameters(), parameters, strict=True))
+    with generated_kernels() as launchers:
+        y = model(x)
+    assert levels_of(launchers) == [1, 1] and hooked == [True]
+    torch.testing.assert_close(y, original(x))
+
+
+def test_convert_leaves_small_layers_by_default():
+    model = nn.Sequential(nn.Linear(4096, 8192, device="meta"), nn.Linear(8192, 1024, device="meta"))
+    assert [type(layer) for layer in convert(model)] == [Linear, nn.Linear]
+
+
+def test_a_layer_survives_pickling():
+    scheme = subcuber.load_scheme("strassen")
+    layer = pickle.loads(pickle.dumps(Linear(8, 4, level=1, scheme=scheme)))
+    with generated_kernels() as launchers:
+        layer(torch.ones(2, 8))
+    assert launchers[0].plan.kernel.schemes == (scheme,)
+
+
+def test_mistakes_are_named():
+    model = nn.Linear(4, 4)
+    for call, message in [
+        (lambda: Linear(4, 4, level=7), "level must be"),
+        (lambda: convert(model, min_features=1, scheme="nothing"), "nothing"),
+        (lambda: convert(model, min_features="all"), "min_features"),
+        (lambda: convert([model]), "not a list"),
+        (lambda: Linear(4, 4)(torch.ones(4, 2)), r"shape \(4, 2\), but in_features is 4"),
+    ]:
+        with pytest.raises(subcuber.SubcuberError, match=message):
+            call()
+    assert type(model) is nn.Linear
