@@ -1,0 +1,69 @@
+# Needs only Python 3.11 or later: each target first installs what it uses, into a virtual environment.
+#
+#   make run                    race level 0 and one level-1 kernel against cuBLAS
+#   make test, make lint
+#   make, make all              compile every kernel into build/, and leave build/kernel_runner
+#   make kernel_runner_hopper   one family's kernels; also _ampere and _volta
+#   make no_cuda_declarations   a runner with only cuBLAS and cuBLASLt
+#   make clean
+#
+# EXTRA=cu12 takes CUDA 12, for Volta or an older driver. The variables of SETTINGS reach the commands from
+# make's command line or from the environment.
+
+PYTHON ?= python3
+EXTRA ?= cu13
+export SUBCUBER_CACHE_DIR ?= $(CURDIR)/build/cache
+
+SETTINGS := CUDA_HOME|NVCC|CXX|SPLIT_COMPILE|PRESUM_LEVEL_2_SPLIT_COMPILE
+VENV := .venv-$(EXTRA)
+BIN := $(VENV)/bin
+FAMILIES := volta ampere hopper
+FAMILY_RUNNERS := $(FAMILIES:%=kernel_runner_%)
+LAUNCHERS := $(addprefix build/,kernel_runner kernel_runner_no_cuda_declarations $(FAMILY_RUNNERS))
+
+.PHONY: all run test lint setup clean no_cuda_declarations $(FAMILY_RUNNERS) $(LAUNCHERS)
+
+all: $(FAMILY_RUNNERS)
+
+$(FAMILY_RUNNERS): kernel_runner_%: build/kernel_runner_% build/kernel_runner
+	$(BIN)/subcuber compile --gpu_arch=$* --skip-unsupported -o build/kernels/$*
+
+no_cuda_declarations: build/kernel_runner_no_cuda_declarations
+
+run: build/kernel_runner
+	$< --level=1 --kernel_regex="^$$($< --level=1 --list | head -n 1)$$"
+
+test: setup
+	$(BIN)/pytest --numprocesses=auto
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: $(VENV)/has-tools
+
+clean:
+	rm -rf build dist
+
+# A launcher keeps the settings that it was made with, since they are part of the cache's keys.
+$(FAMILY_RUNNERS:%=build/%): ARGUMENTS = --gpu_arch=$(@:build/kernel_runner_%=%) "$$@"
+build/kernel_runner_no_cuda_declarations: ARGUMENTS = "$$@" --kernel_regex=^cublas
+build/kernel_runner: ARGUMENTS = "$$@"
+$(LAUNCHERS): $(VENV)/has-package
+	@mkdir -p build
+	@{ echo '#!/bin/sh'; \
+	   export -p | grep -E '^export ($(SETTINGS))='; \
+	   echo 'build=$$(dirname "$$(readlink -f "$$0")")'; \
+	   echo 'export SUBCUBER_CACHE_DIR="$${SUBCUBER_CACHE_DIR:-$$build/cache}"'; \
+	   echo 'exec "$$build/../$(BIN)/kernel_runner" $(ARGUMENTS)'; } > $@.new
+	@chmod +x $@.new && mv $@.new $@
+
+$(VENV)/has-package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --editable ".[$(EXTRA)]"
+	@touch $@
+
+$(VENV)/has-tools: $(VENV)/has-package
+	$(BIN)/python -m pip install --editable ".[$(EXTRA),dev,plot]"
+	@touch $@

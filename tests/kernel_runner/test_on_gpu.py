@@ -1,0 +1,72 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from kernel_runner.data import DataKernels
+from kernel_runner.entrants import Entrant, baselines
+from kernel_runner.measure import measure
+from kernel_runner.problems import dense_problem
+from kernel_runner.results import best_result
+from subcuber.dtypes import F16, F32, F64
+from subcuber.plan.accuracy import classical_kernel
+from subcuber.runtime.cublas import CublasGemm
+from subcuber.runtime.memory import DeviceBuffer
+from subcuber.runtime.timing import Effort
+
+pytestmark = pytest.mark.gpu
+
+BRIEF = Effort(heat_ms=0, settle_ms=0, timed_ms=1, iterations=70)
+
+
+def stand_in(name, dtype, shrink=None, workspace_bytes=0):
+    """cuBLAS as an entrant, with one of the problem's sizes short by one."""
+
+    class Gemm:
+        def __init__(self, problem, device):
+            smaller = problem._replace(**{shrink: getattr(problem, shrink) - 1}) if shrink else problem
+            self.workspace_bytes, self.gemm = workspace_bytes, CublasGemm(smaller, device)
+
+        def prepare(self, pointers, stream):
+            pass
+
+        def __call__(self, pointers, stream):
+            self.gemm(pointers, stream)
+
+    return Entrant(name, Gemm, classical_kernel(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "experts", "layout"), [(F16, 1, "nn"), (F32, 3, "tn"), (F64, 2, "nt")], ids=str)
+def test_only_right_entrants_are_timed(device, dtype, experts, layout):
+    others = [stand_in("short_k", dtype, "k"), stand_in("short_m", dtype, "m"), stand_in("greedy", dtype, None, 2**50)]
+    results = measure(dense_problem(dtype, 300, 200, 520, experts, layout), [*baselines(dtype), *others], device, BRIEF)
+    assert [result.status for result in results] == ["ok", "ok", "wrong", "wrong", "skipped"]
+    assert "by norm" in results[2].reason and "NaN" in results[3].reason and str(2**50) in results[4].reason
+    assert [result.median_ms is not None for result in results] == [True, True, False, False, False]
+    assert best_result(results).speedup == 1 and results[0].iterations >= BRIEF.iterations
+
+
+def test_the_data_is_what_it_is_called(device):
+    kernels, count = DataKernels(F32, device), 1_000_003
+    with DeviceBuffer(device, count * F32.size) as buffer:
+        kernels.fill_normal(buffer, 1)
+        normal = buffer.read(np.float32, count).astype(float)
+        kernels.fill_integers(buffer, 1, 0.1)
+        integers = buffer.read(np.float32, count)
+    assert [np.mean(normal**power) for power in (1, 2, 4)] == pytest.approx([0, 1, 3], abs=0.05)
+    assert [np.mean(integers == value) for value in (-1, 0, 1)] == pytest.approx([0.05, 0.9, 0.05], abs=0.002)
+
+
+def test_the_command_races_and_reports(run, tmp_path):
+    path = tmp_path / "out.json"
+    status, out, err = run("--m=520", "--level=1", "--kernel_regex=sw_cublas_leaf", "--packed_b", "--json", path)
+    assert status == 0, out + err
+    assert re.match(r"Best kernel: \w+ split_k=\d avg_ms=[\d.]+ gflops=[\d.]+", out.splitlines()[-1])
+    results = json.loads(path.read_text())["results"]
+    assert all(result["status"] == "ok" and 0 < result["rel_error"] < 1e-5 for result in results)
+
+
+def test_a_problem_too_large_for_the_card_gets_one_line(run):
+    status, out, err = run("--m=1000000")
+    assert (status, out, len(err.splitlines())) == (1, "", 1) and "too large" in err

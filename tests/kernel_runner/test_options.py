@@ -1,0 +1,66 @@
+import pytest
+
+from kernel_runner.options import combine_sizes, read_levels, read_sizes
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("4096", [4096]),
+        ("4096, 8192", [4096, 8192]),
+        ("1024:4096:1024", [1024, 2048, 3072, 4096]),
+        ("1024:5000:X2", [1024, 2048, 4096]),
+        ("7,10:12:1", [7, 10, 11, 12]),
+    ],
+)
+def test_sizes(text, sizes):
+    assert read_sizes(text) == sizes
+
+
+def test_lists_advance_together_and_follow_m():
+    assert combine_sizes([1, 2], None, None) == [(1, 1, 1), (2, 2, 2)]
+    assert combine_sizes([5], [1, 2], [3, 4]) == [(5, 1, 3), (5, 2, 4)]
+
+
+def test_levels():
+    assert read_levels("ALL") == (0, 1, 2, 3)
+    assert read_levels("2,1") == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--m=0"], "not 0"),
+        (["--n=-5"], "'-5'"),
+        (["--k=2147483648"], "2147483647"),
+        (["--m=8:4:1"], "upwards"),
+        (["--m=4:8:x1"], "upwards"),
+        (["--m=4:8:0"], "upwards"),
+        (["--m=1:2000000000:1"], "1000 sizes"),
+        (["--m=1,2", "--n=1,2,3"], "equal lengths"),
+        (["--dtype=int8"], "'int8'"),
+        (["--gpu_arch=pascal"], "'pascal'"),
+        (["--strassen_level=4"], "'4'"),
+        (["--streams=50"], "49"),
+        (["--iterations=0"], "--iterations"),
+        (["--experts=0"], "--experts"),
+        (["--layout=xy"], "'xy'"),
+        (["--kernel_regex=("], "regular expression"),
+        (["--kernel_regex=nothing\nlike it"], "no kernel"),
+        (["--scheme=missing.txt"], "missing.txt"),
+        (["--scheme=strassen"] * 4, "at most 3"),
+        (["--key=2,2,2"], ".npz"),
+        (["--schedule=missing.toml"], "missing.toml"),
+        (["--json=missing/results.json"], "folder"),
+        (["--csv=."], "regular file"),
+        (["--plot=figure.doc"], ".png"),
+        (["--unknown"], "--unknown"),
+    ],
+)
+def test_bad_input_gets_one_line(run, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = run("--device=cpu", "--gpu_arch=hopper", *arguments)
+    assert status != 0
+    assert (out, len(err.splitlines())) == ("", 1)
+    assert cause in err
+    assert not list(tmp_path.iterdir())
