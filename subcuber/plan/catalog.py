@@ -20,7 +20,9 @@ ALL_LEVELS = tuple(range(MAX_LEVEL + 1))
 
 @cache
 def built_in_entries() -> tuple[Entry, ...]:
-    return tuple(entry for path in sorted(SCHEDULES.glob("*.toml")) for entry in read_schedules(path))
+    """In the order of the files' names, but cuBLAS's come last: a level's first kernel is its default."""
+    paths = sorted(SCHEDULES.glob("*.toml"), key=lambda path: (path.stem == "vendor", path.name))
+    return tuple(entry for path in paths for entry in read_schedules(path))
 
 
 def list_kernels(

@@ -1,9 +1,9 @@
 """The main loops, as the Python side sees them."""
 
-from subcuber.errors import ScheduleError
 from subcuber.plan.engines.base import Engine
 from subcuber.plan.engines.cublas import CublasLeaf
 from subcuber.plan.engines.hopper import Dmma, Ffma, Wgmma
+from subcuber.plan.engines.portable import portable_engine
 from subcuber.plan.schedule import Family, Schedule
 
 __all__ = ["Engine", "engine_for"]
@@ -15,5 +15,5 @@ def engine_for(schedule: Schedule) -> Engine:
     if schedule.family is Family.CUBLAS_LEAF:
         return CublasLeaf(schedule)
     if schedule.gpu != "hopper" or schedule.family.sums_while_loading:
-        raise ScheduleError(f"there is no engine for {schedule.family} on {schedule.gpu}")
+        return portable_engine(schedule)
     return HOPPER_ENGINES[schedule.dtype.size](schedule)

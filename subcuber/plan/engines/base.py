@@ -24,6 +24,7 @@ class Engine(ABC):
     name: str
     threads = 0  # in a CTA of the kernel that runs programs
     ctas_per_multiprocessor = 1
+    job_ctas = 0  # extra CTAs for the jobs beside a launch's programs; with none, every CTA spares warps
     reads_in_place = True
     uses_tma = False
 
@@ -50,6 +51,11 @@ class Engine(ABC):
 
     @property
     def shared_bytes(self) -> int:
+        return 0
+
+    @property
+    def register_slots(self) -> int:
+        """How many tiles of partial sums fit in registers, beside the accumulator."""
         return 0
 
     def check(self) -> None:
