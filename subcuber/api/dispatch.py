@@ -22,6 +22,7 @@ def needs_dispatcher(*arrays: Any) -> bool:
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
     )
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from subcuber.api.arguments import SchemeLike, make_request
 from subcuber.errors import OperandError
-from subcuber.torch.op import matmul_op
+from subcuber.torch.op import matmul_op, refuse_tangents
 from subcuber.torch.options import op_options
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -41,6 +41,7 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim == 0 or input.shape[-1] != self.in_features:
             raise OperandError(f"the input has shape {tuple(input.shape)}, but in_features is {self.in_features}")
+        refuse_tangents(input, self.weight, self.bias)
         leading = input.shape[:-1]
         rows = input.reshape(math.prod(leading), self.in_features)
         result = matmul_op(rows, self.weight.mT, self.bias, *op_options(*self._options))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from subcuber.api.execute import multiply
 from subcuber.api.shapes import product_shape
@@ -83,6 +84,14 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 matmul_op.register_autograd(_backward, setup_context=_save)
+
+
+def refuse_tangents(*arguments: Any) -> None:
+    """PyTorch drops a custom op's forward-mode derivatives without a word."""
+    if forward_ad._current_level >= 0 and any(
+        isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None for each in arguments
+    ):
+        raise OperandError("forward-mode differentiation is not supported: use torch.matmul, or reverse mode")
 
 
 def _autocast(device_type: str, *arguments: Any) -> Tensor:

@@ -12,7 +12,7 @@ from subcuber.api.packed import Packed
 from subcuber.api.shapes import product_shape
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.torch_tensors import TORCH
-from subcuber.torch.op import matmul_op
+from subcuber.torch.op import matmul_op, refuse_tangents
 from subcuber.torch.options import op_options
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -21,6 +21,7 @@ PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 def dispatched_matmul(
     a: Tensor, b: Any, out: Any, alpha: float, beta: float, options: tuple[Any, ...], stream: int | None
 ) -> Tensor:
+    refuse_tangents(a, b, out)
     if out is not None or isinstance(b, Packed):
         return _without_the_op(a, b, out, alpha, beta, options, stream)
     if not isinstance(b, Tensor):

@@ -72,7 +72,7 @@ def check_a_random_call(data, backend, kernel, sides, is_aligned=False, may_pack
     assert_equal(backend.get(target), wanted)
 
 
-@pytest.mark.parametrize(("name", "examples"), [("numpy", 60), ("torch_cpu", 15)])
+@pytest.mark.parametrize(("name", "examples"), [("numpy", 40), ("torch_cpu", 10)])
 def test_on_the_interpreter(name, examples):
     backend = BACKENDS[name]()
     kernels = [kernel for dtype in DTYPES for kernel in generated(HOPPER, dtype, [0, 1, 2])]

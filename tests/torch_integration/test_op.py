@@ -3,6 +3,7 @@
 import pytest
 import torch
 from api.support import generated_kernels, levels_of
+from torch.autograd import forward_ad
 
 import subcuber
 import subcuber.torch
@@ -136,6 +137,15 @@ def test_a_graph_is_never_dropped_in_silence():
             call()
     with torch.no_grad():
         assert torch.equal(subcuber.matmul(leaf, subcuber.pack(leaf), torch.empty(2, 2)), 2 * plain)
+
+
+def test_forward_mode_is_refused():
+    ones = torch.ones(2, 2)
+    for function in (lambda x: subcuber.matmul(ones, x), subcuber.torch.Linear(2, 2)):
+        with pytest.raises(subcuber.SubcuberError, match="forward-mode"):
+            torch.func.jvp(function, (ones,), (ones,))
+        with forward_ad.dual_level(), pytest.raises(subcuber.SubcuberError, match="forward-mode"):
+            function(forward_ad.make_dual(ones, ones))
 
 
 def test_autograd_notices_that_out_was_overwritten():
