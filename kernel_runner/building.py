@@ -1,7 +1,12 @@
-"""Compiles the generated entrants of one problem."""
+"""Compiles the entrants of one problem."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+from kernel_runner.entrants import Entrant
+from kernel_runner.results import Result
 from subcuber.errors import SubcuberError, ToolchainError
 from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Kernel
@@ -16,3 +21,19 @@ def build_kernels(kernels: Iterable[Kernel], problem: Problem, target: str) -> d
     if failures and len(failures) == len(outcomes):
         raise failures[0]
     return {build.kernel: outcome for build, outcome in outcomes.items()}
+
+
+@contextmanager
+def building_libraries(entries: Iterable[tuple[Entrant, Result]], problem: Problem, target: str) -> Iterator[None]:
+    """Builds other libraries' entrants while the body runs. One that cannot be built is skipped, with the reason."""
+    threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    try:
+        builds = [(threads.submit(each.build, problem, target), result) for each, result in entries if each.build]
+        yield
+        for build, result in builds:
+            try:
+                build.result()
+            except SubcuberError as error:
+                result.skip(error)
+    finally:
+        threads.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""With no GPU: compiles the generated entrants, and checks their Plans on the interpreter at a reduced size."""
+"""With no GPU: compiles the entrants, and checks the generated ones' Plans on the interpreter at a reduced size."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from kernel_runner.building import build_kernels
+from kernel_runner.building import build_kernels, building_libraries
 from kernel_runner.entrants import Entrant
 from kernel_runner.oracles import Errors, common_density, integer_fault, integer_scale, normal_fault, sample_lines
 from kernel_runner.results import Result, Status
@@ -24,9 +24,12 @@ MIN_BLOCK_SIDE = 64
 
 def dry_run(problem: Problem, entrants: Sequence[Entrant], target: str) -> list[Result]:
     """One result for each entrant, in order."""
-    outcomes = build_kernels((entrant.kernel for entrant in entrants if entrant.is_generated), problem, target)
     results = [Result.of(entrant, problem, Status.COMPILED) for entrant in entrants]
+    with building_libraries(zip(entrants, results, strict=True), problem, target):
+        outcomes = build_kernels((entrant.kernel for entrant in entrants if entrant.is_generated), problem, target)
     for entrant, result in zip(entrants, results, strict=True):
+        if entrant.build:
+            continue
         if not entrant.is_generated:
             result.skip("it needs a GPU")
         elif isinstance(outcome := outcomes[entrant.kernel], SubcuberError):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from kernel_runner.stock.catalog import stock_kernels
+from kernel_runner.stock.gemm import StockGemm, build_stock
 from subcuber.dtypes import DType
 from subcuber.gpus import Gpu
 from subcuber.plan.accuracy import classical_kernel
@@ -34,6 +36,7 @@ class Entrant(NamedTuple):
     kernel: Kernel  # sets the level and the error limits
     is_generated: bool = False  # whether `kernel` is what runs; a library's is only the classical product
     is_baseline: bool = False
+    build: Callable[[Problem, str], object] | None = None  # a library's compile for a target; it raises as `load` does
 
 
 def generated(kernel: Kernel) -> Entrant:
@@ -49,7 +52,11 @@ def baselines(dtype: DType) -> list[Entrant]:
 
 def library_entrants(gpu: Gpu, dtype: DType) -> list[Entrant]:
     """Level 0's entrants from other libraries."""
-    return baselines(dtype)
+    stock = (
+        Entrant(kernel.name, partial(StockGemm, kernel), classical_kernel(dtype), build=partial(build_stock, kernel))
+        for kernel in stock_kernels(gpu, dtype)
+    )
+    return [*baselines(dtype), *stock]
 
 
 class _Generated:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cuda.bindings import driver
 
 from kernel_runner.bench import Bench, Judge
-from kernel_runner.building import build_kernels
+from kernel_runner.building import build_kernels, building_libraries
 from kernel_runner.entrants import Entrant, Gemm, generated
 from kernel_runner.oracles import Errors, common_density, integer_fault, normal_fault
 from kernel_runner.results import Result, Status
@@ -48,7 +48,8 @@ def measure(
     """One result for each entrant, in order. With no `effort`, they are checked and not timed."""
     groups = [_variants(entrant, problem, device) for entrant in entrants]
     variants = [variant for group in groups for variant in group]
-    _compile([variant for variant in variants if variant.is_ok and variant.entrant.is_generated], problem, device)
+    with building_libraries(variants, problem, device.target):
+        _compile([variant for variant in variants if variant.is_ok and variant.entrant.is_generated], problem, device)
     with closing(Bench(problem, device)) as bench:
         loaded = _load([variant for variant in variants if variant.is_ok], bench)
         _check(loaded, bench)
