@@ -1,29 +1,28 @@
 """Decides what runs for a product. It compiles nothing and times nothing."""
 
-from enum import Enum
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from subcuber.dtypes import DType
 from subcuber.errors import OperandError, ScheduleError
 from subcuber.gpus import HOPPER, Gpu
 from subcuber.plan.catalog import find_kernel, list_kernels
+from subcuber.plan.cost import kernel_geometry
 from subcuber.plan.problem import Problem
+from subcuber.plan.rates import H100, Hardware
 from subcuber.plan.schedule import MAX_LEVEL, Family, Kernel
+from subcuber.ranking import Candidate, Vendor, rank, weigh_cublas
 from subcuber.scheme import Scheme
+from subcuber.tuning.store import tuned_for
 
 if TYPE_CHECKING:
     from subcuber.runtime.device import Device
 
-# By element size: the shortest side from which "auto" takes level 1, then level 2.
-THRESHOLDS = {2: (8192,), 4: (4096, 8192), 8: (4096, 8192)}
-DEFAULT_MAX_LEVELS = {2: 1, 4: MAX_LEVEL, 8: MAX_LEVEL}
-
-
-class Vendor(Enum):
-    CUBLAS = "cublas"
-
-
-Candidate = Kernel | Vendor
+DEFAULT_MAX_LEVELS = {2: 1, 4: MAX_LEVEL, 8: MAX_LEVEL}  # by element size
+# cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error.
+MIN_SPEEDUP = 1.02
+# Without measurements, "auto" takes one level over cuBLAS's own products, where the sums are sure to be cheap.
+UNMEASURED_MIN_SIDE = 8192
 
 
 class Request(NamedTuple):
@@ -35,6 +34,18 @@ class Request(NamedTuple):
     kernel: str | None = None
     scaling: bool = False
 
+    def deepest_level(self, dtype: DType) -> int:
+        return min(DEFAULT_MAX_LEVELS[dtype.size] if self.max_level is None else self.max_level, MAX_LEVEL)
+
+
+class Choice(NamedTuple):
+    candidates: list[Candidate]
+    reason: str
+
+
+def hardware_of(device: "Device | None") -> Hardware:
+    return Hardware(device.gpu, device.multiprocessors, device.memory_rate) if device else H100
+
 
 def choose(problem: Problem, device: "Device | None", request: Request, packed: bool = False) -> list[Candidate]:
     """The candidates, best first: a call runs the first one whose workspace it can get.
@@ -42,21 +53,42 @@ def choose(problem: Problem, device: "Device | None", request: Request, packed: 
     An explicit level or kernel has exactly one. With no device the interpreter runs them. With `packed` they
     are kernels that take B as a pack.
     """
-    gpu = device.gpu if device else HOPPER
+    return decide(problem, hardware_of(device), device.name if device else None, request, packed).candidates
+
+
+def decide(problem: Problem, hardware: Hardware, gpu_name: str | None, request: Request, packed: bool) -> Choice:
+    """`gpu_name` is None for the interpreter, which has neither cuBLAS nor a tuning file."""
     if request.kernel is not None:
-        return [_configured(_named(request.kernel, problem.dtype, request), request, packed)]
-    is_auto = request.level is None
-    levels = range(_deepest_level(problem, request), -1, -1) if request.level is None else [request.level]
-    ends_in_cublas = is_auto and device is not None and not packed and _suits_cublas(problem)
-    candidates: list[Candidate] = []
-    for level in levels:
-        if level == 0 and ends_in_cublas:
-            candidates.append(Vendor.CUBLAS)
-        elif kernels := _generated(gpu, problem.dtype, level, request):
-            candidates.append(_configured(kernels[0], request, packed))
-    if not candidates:
+        kernel = _configured(_named(request.kernel, problem.dtype, request), request, packed)
+        return Choice([kernel], "it was asked for by name")
+    kernels = contenders(problem, hardware.gpu, request, packed)
+    if request.level is not None:
+        best = rank(kernels, problem, hardware)[0].candidate
+        return Choice([best], f"the cost model ranks it first at level {request.level}")
+
+    has_cublas = gpu_name is not None and not packed and _suits_cublas(problem)
+    if hardware.gpu is HOPPER:
+        choice = _by_model(kernels, problem, hardware, has_cublas)
+    else:
+        choice = _without_measurements(kernels, problem, hardware, request, has_cublas)
+    if gpu_name and not packed and (tuned := _tuned(problem, hardware.gpu, gpu_name, request, has_cublas)):
+        choice = Choice([tuned, *choice.candidates], "`subcuber tune` measured it as the fastest")
+    return choice._replace(candidates=list(_ever_leaner(choice.candidates, problem, hardware)))
+
+
+def contenders(problem: Problem, gpu: Gpu, request: Request, packed: bool) -> list[Kernel]:
+    """The generated kernels that a request admits."""
+    levels = range(request.deepest_level(problem.dtype) + 1) if request.level is None else [request.level]
+    kernels = list_kernels(gpu, problem.dtype, levels, [request.scheme] if request.scheme else [])
+
+    def is_worth_planning(kernel: Kernel) -> bool:
+        """Strassen's chains move more slots than Winograd's, and take longer to find."""
+        is_strassen_chain = kernel.schedule.family.is_chained and any(s.label == "strassen" for s in kernel.schemes)
+        return kernel.schedule.family is not Family.CUBLAS_LEAF and not (is_strassen_chain and request.scheme is None)
+
+    if not (admitted := [_configured(kernel, request, packed) for kernel in kernels if is_worth_planning(kernel)]):
         raise ScheduleError(f"there is no generated {problem.dtype} kernel at level {levels[-1]} for {gpu.name}")
-    return candidates
+    return admitted
 
 
 def check_suits_pack(request: Request, kernel: Kernel) -> None:
@@ -74,15 +106,50 @@ def check_suits_pack(request: Request, kernel: Kernel) -> None:
             raise OperandError(f"b was packed for {kernel.name}, which {name}={getattr(request, name)!r} rules out")
 
 
-def _deepest_level(problem: Problem, request: Request) -> int:
-    size, shortest = problem.dtype.size, min(problem.m, problem.n, problem.k)
-    limit = DEFAULT_MAX_LEVELS[size] if request.max_level is None else request.max_level
-    return min(sum(shortest >= threshold for threshold in THRESHOLDS[size]), limit)
+def _by_model(kernels: list[Kernel], problem: Problem, hardware: Hardware, has_cublas: bool) -> Choice:
+    reason = "the cost model ranks it first"
+    if not has_cublas:
+        return Choice([each.candidate for each in rank(kernels, problem, hardware)], reason)
+    limit = weigh_cublas(problem, hardware).cost.total / MIN_SPEEDUP
+    if faster := [each.candidate for each in rank(kernels, problem, hardware, limit)]:
+        return Choice([*faster, Vendor.CUBLAS], reason)
+    return Choice([Vendor.CUBLAS], f"the cost model expects no kernel to be {MIN_SPEEDUP - 1:.0%} faster")
 
 
-def _generated(gpu: Gpu, dtype: DType, level: int, request: Request) -> list[Kernel]:
-    kernels = list_kernels(gpu, dtype, [level], [request.scheme] if request.scheme else [])
-    return [kernel for kernel in kernels if kernel.schedule.family is not Family.CUBLAS_LEAF]
+def _without_measurements(
+    kernels: list[Kernel], problem: Problem, hardware: Hardware, request: Request, has_cublas: bool
+) -> Choice:
+    reason = f"the cost model has no measurements for {hardware.gpu.name}"
+    if not has_cublas:
+        plain = [kernel for kernel in kernels if kernel.level == 0]
+        return Choice([each.candidate for each in rank(plain, problem, hardware)], reason)
+    is_large = problem.dtype.size > 2 and min(problem.m, problem.n, problem.k) >= UNMEASURED_MIN_SIDE
+    levels = [1] if is_large and request.deepest_level(problem.dtype) else []
+    listed = list_kernels(hardware.gpu, problem.dtype, levels, [request.scheme] if request.scheme else [])
+    leaves = [_configured(kernel, request, False) for kernel in listed if kernel.schedule.family is Family.CUBLAS_LEAF]
+    return Choice([*leaves[:1], Vendor.CUBLAS], reason)
+
+
+def _tuned(problem: Problem, gpu: Gpu, gpu_name: str, request: Request, has_cublas: bool) -> Candidate | None:
+    """The stored winner, if this request admits it."""
+    winner = tuned_for(gpu_name, problem)
+    if winner is None or winner.kernel == Vendor.CUBLAS.value:
+        return Vendor.CUBLAS if winner and has_cublas else None
+    levels = range(request.deepest_level(problem.dtype) + 1)
+    for kernel in list_kernels(gpu, problem.dtype, levels, [request.scheme] if request.scheme else []):
+        if kernel.name == winner.kernel:
+            return _configured(kernel, request, False).using(split_k=winner.split_k)
+    return None
+
+
+def _ever_leaner(candidates: list[Candidate], problem: Problem, hardware: Hardware) -> Iterator[Candidate]:
+    """Once a workspace has been refused, only a smaller one is worth asking for."""
+    refused = None
+    for candidate in candidates:
+        size = 0 if isinstance(candidate, Vendor) else kernel_geometry(candidate, problem, hardware).workspace_bytes
+        if refused is None or size < refused:
+            refused = size
+            yield candidate
 
 
 def _named(name: str, dtype: DType, request: Request) -> Kernel:

@@ -31,3 +31,7 @@ class DeviceError(SubcuberError):
 
 class DeviceMemoryError(DeviceError):
     """The GPU has too little free memory."""
+
+
+class TuningError(SubcuberError):
+    """The tuning file cannot be read or written."""

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from subcuber.api.operands import Operand, Span, check_alike
 from subcuber.api.routes import Route
 from subcuber.api.shapes import ProductShape, product_shape
-from subcuber.choice import Candidate, Request, check_suits_pack, choose
+from subcuber.choice import Request, check_suits_pack, choose
 from subcuber.errors import OperandError
 from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Kernel
+from subcuber.ranking import Candidate
 from subcuber.runtime.arrays import Description, Library
 from subcuber.runtime.arrays.base import Shape
 from subcuber.runtime.device import get_device

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from subcuber.choice import Candidate, Vendor
 from subcuber.plan.derive import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.problem import Problem
+from subcuber.ranking import Candidate, Vendor
 from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.device import Device
 from subcuber.runtime.launcher import Launcher, check_runs_on

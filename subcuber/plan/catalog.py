@@ -9,13 +9,12 @@ from subcuber.dtypes import DType
 from subcuber.errors import ScheduleError
 from subcuber.gpus import GPUS, Gpu
 from subcuber.plan.engines import engine_for
-from subcuber.plan.schedule import MAX_LEVEL, Kernel
+from subcuber.plan.schedule import ALL_LEVELS, Kernel
 from subcuber.plan.schedule_file import Entry, read_schedules
 from subcuber.scheme import Scheme, load_scheme
 
 SCHEDULES = Path(__file__).parent.parent / "schedules"
 DEFAULT_SCHEMES = ("winograd", "strassen")
-ALL_LEVELS = tuple(range(MAX_LEVEL + 1))
 
 
 @cache

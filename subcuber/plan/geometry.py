@@ -1,6 +1,7 @@
 """A Plan at one size: its block extents, its grid of CTAs, and where everything lies in the workspace."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from subcuber.dtypes import F16, DType
@@ -67,17 +68,28 @@ class Geometry:
         return max((region.offset + region.size for region in self.regions.values()), default=0)
 
     def ctas(self, launch: Launch) -> int:
-        """Jobs on the side need the warps of every multiprocessor, however few the tiles."""
-        return self.max_ctas if launch.jobs else min(self.max_ctas, self.tiles * len(launch.programs))
+        """Jobs on the side get extra CTAs, or else need the warps of every multiprocessor, however few the tiles."""
+        for_programs = min(self.max_ctas, self.tiles * len(launch.programs))
+        if not launch.jobs:
+            return for_programs
+        return for_programs + self.engine.job_ctas if self.engine.job_ctas else self.max_ctas
 
     def block_shape(self, buffer: Buffer) -> tuple[int, int]:
         if buffer in (Buffer.A, Buffer.A_SUMS):
             return self.block.m, self.block.k
         return (self.block.k, self.block.n) if buffer in (Buffer.B, Buffer.B_SUMS) else (self.block.m, self.block.n)
 
+    def bytes_of(self, blocks: Mapping[Buffer, int]) -> int:
+        """Of so many blocks of each buffer, over the whole batch."""
+        total = 0
+        for buffer, count in blocks.items():
+            view = self.views[buffer]
+            copies = self.problem.batch if view.strides.batch else 1
+            total += count * math.prod(self.block_shape(buffer)) * view.dtype.size * copies
+        return total
+
     def stack_bytes(self, buffer: Buffer) -> int:
-        view = self.views[buffer]
-        return view.rows * view.cols * view.dtype.size * (self.problem.batch if view.strides.batch else 1)
+        return self.bytes_of({buffer: self.plan.stacks[buffer].blocks})
 
     @property
     def slot_bytes(self) -> int:

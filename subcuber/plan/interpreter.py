@@ -8,7 +8,7 @@ import numpy as np
 from subcuber.dtypes import F16, DType
 from subcuber.errors import ProofError
 from subcuber.plan.geometry import Geometry
-from subcuber.plan.ir import Block, Buffer, Plan, Scope, Slot, Term
+from subcuber.plan.ir import Block, Buffer, Plan, Slot, Term
 from subcuber.plan.machine import Machine
 from subcuber.plan.problem import Problem
 
@@ -46,7 +46,7 @@ class _ArrayMachine(Machine[np.ndarray]):
         if isinstance(place, Block):
             is_presum = place.buffer in (Buffer.A_SUMS, Buffer.B_SUMS)
             return self._rounded(value, self.schedule.dtype, str(place)) if is_presum else value
-        if place.scope not in (Scope.CTA, Scope.TILE):
+        if not place.is_in_memory:
             return value
         if self.schedule.slot_dtype is F16:
             # The slot's scale keeps f16's digits at any magnitude.

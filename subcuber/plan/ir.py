@@ -47,6 +47,10 @@ class Slot(NamedTuple):
     scope: Scope
     number: int
 
+    @property
+    def is_in_memory(self) -> bool:
+        return self.scope in (Scope.CTA, Scope.TILE)
+
     def __str__(self) -> str:
         return self.scope if self.scope is Scope.ACCUMULATOR else f"{self.scope}{self.number}"
 

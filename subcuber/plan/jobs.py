@@ -30,7 +30,9 @@ def presum_jobs(
     jobs = []
     for outer, group in groupby(paths, key=lambda path: path[:split]):
         wanted = tuple(path[split:] for path in group)
-        sources = (Term(c, Block(source, i * rows, j * cols)) for c, i, j in composed_terms(factors[:split], outer))
+        # A first coefficient of 1 costs no arithmetic.
+        terms = sorted(composed_terms(factors[:split], outer), key=lambda term: term[0] != 1)
+        sources = (Term(c, Block(source, i * rows, j * cols)) for c, i, j in terms)
         jobs.append(Job(tuple(sources), _presum_body(inner, wanted, stack._replace(blocks=0)), target))
         target = target.shifted(*stack.offset(len(wanted)))
     return jobs

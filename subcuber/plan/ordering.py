@@ -53,10 +53,6 @@ def _program_accesses(program: Program) -> Iterator[tuple[Place, bool]]:
             case Product(a, b):
                 yield from ((term.source, False) for term in (*a, *b))
             case Combine(terms, target):
-                yield from ((term.source, False) for term in terms if _is_memory(term.source))
-                if _is_memory(target):
+                yield from ((term.source, False) for term in terms if term.source.is_in_memory)
+                if isinstance(target, Block) or target.is_in_memory:
                     yield target, True
-
-
-def _is_memory(place: Place) -> bool:
-    return isinstance(place, Block) or place.scope in (Scope.CTA, Scope.TILE)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from subcuber.dtypes import DType
 
 ALIGNMENT = 16  # bytes: what TMA and the widest loads need
+TRANSPOSES = ("nn", "nt", "tn", "tt")  # for A, then B: n is row-major, and t is column-major
 
 
 class Layout(StrEnum):
@@ -20,6 +21,10 @@ class Layouts(NamedTuple):
     a: Layout = Layout.ROW
     b: Layout = Layout.ROW
     c: Layout = Layout.ROW
+
+    @classmethod
+    def transposing(cls, transposes: str) -> "Layouts":
+        return cls(*(Layout.COL if letter == "t" else Layout.ROW for letter in transposes))
 
 
 class Strides(NamedTuple):
@@ -60,6 +65,17 @@ class Problem(NamedTuple):
             return Strides(cols, 1, rows * cols if batch > 1 else 0)
 
         return cls(dtype, m, n, k, batch, packed(m, k), packed(k, n), packed(m, n))
+
+    @classmethod
+    def dense(cls, dtype: DType, m: int, n: int, k: int, batch: int = 1, transposes: str = "nn") -> "Problem":
+        """C is row-major."""
+        problem = cls.row_major(dtype, m, n, k, batch)
+        a = Strides(1, m, problem.a.batch) if transposes[0] == "t" else problem.a
+        b = Strides(1, k, problem.b.batch) if transposes[1] == "t" else problem.b
+        return problem._replace(a=a, b=b)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} m={self.m} n={self.n} k={self.k}" + (f" batch={self.batch}" if self.batch > 1 else "")
 
     @property
     def layouts(self) -> Layouts:

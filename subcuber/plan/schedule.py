@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from subcuber.scheme import Scheme
 
 MAX_LEVEL = 3
+ALL_LEVELS = tuple(range(MAX_LEVEL + 1))
 MAX_STREAMS = 49
 
 
@@ -109,3 +110,7 @@ class Kernel:
     def using(self, **fields: Any) -> "Kernel":
         """This kernel with some of its schedule's fields changed."""
         return Kernel(replace(self.schedule, **fields), self.schemes)
+
+    def on_streams(self, streams: int) -> "Kernel":
+        """Chained products have no use for more than one."""
+        return self if self.schedule.family.is_chained else self.using(streams=streams)

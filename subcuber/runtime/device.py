@@ -27,6 +27,8 @@ class Device:
         self.capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        kilohertz, bus_bits = self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH")
+        self.memory_rate = 2 * 1000 * kilohertz * bus_bits / 8  # bytes a second, at two transfers a clock
         self.gpu = gpu_with_capability(self.capability)
         self.target = target_for(self.capability)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
@@ -61,3 +63,10 @@ def get_device(ordinal: int = 0) -> Device:
     if status:
         raise DeviceError(f"the NVIDIA driver finds no usable GPU ({status.name})")
     return Device(ordinal)
+
+
+def present_device() -> Device | None:
+    try:
+        return get_device()
+    except DeviceError:
+        return None

@@ -37,6 +37,15 @@ class DeviceBuffer:
             checked(driver.cuMemcpyDtoH(array.ctypes.data, self.address, array.nbytes))
         return array
 
+    def fill_with(self, pattern: np.ndarray) -> None:
+        """Repeats a contiguous array through the buffer."""
+        filled = min(pattern.nbytes, self.size)
+        with self.device.current():
+            checked(driver.cuMemcpyHtoD(self.address, pattern.ctypes.data, filled))
+            while more := min(filled, self.size - filled):
+                checked(driver.cuMemcpyDtoD(self.address + filled, self.address, more))
+                filled += more
+
     def fill_with_nan(self) -> None:
         with self.device.current():
             checked(driver.cuMemsetD8(self.address, NAN_BYTE, max(self.size, 1)))

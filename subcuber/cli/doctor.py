@@ -1,0 +1,91 @@
+"""`subcuber doctor`."""
+
+import os
+from collections.abc import Callable
+
+import click
+
+from subcuber.errors import SubcuberError, ToolchainError
+from subcuber.version import VERSION
+
+
+@click.command()
+def doctor() -> int:
+    """Report the GPU, driver, compiler, headers and cache, and what to install. Fails if nothing can be compiled."""
+    checks: dict[str, Callable[[], str]] = {
+        "subcuber": lambda: VERSION,
+        "GPU": _gpu,
+        "driver": _driver,
+        "compiler": _compiler,
+        "headers": _headers,
+        "cuBLAS": _cublas,
+        "cache": _cache,
+    }
+    failed = set()
+    for name, check in checks.items():
+        try:
+            finding = check()
+        except SubcuberError as error:
+            finding = f"missing: {error}"
+            failed.add(name)
+        click.echo(f"{name:<10}" + finding.replace("\n", "\n" + " " * 10))
+    return int(bool(failed & {"compiler", "headers"}))
+
+
+def _gpu() -> str:
+    from subcuber.runtime.device import get_device
+
+    device = get_device()
+    return f"{device.name}: {device.target}, {device.multiprocessors} SMs; it runs the {device.gpu.family} kernels"
+
+
+def _driver() -> str:
+    from cuda.bindings import driver
+
+    from subcuber.runtime.device import checked, get_device
+
+    get_device()
+    major, minor = divmod(checked(driver.cuDriverGetVersion()) // 10, 100)
+    return f"supports CUDA {major}.{minor}; use the cu{min(major, 13)} extra"
+
+
+def _compiler() -> str:
+    from subcuber.gpus import GPUS
+    from subcuber.runtime.toolchain import find_toolchain
+
+    toolchain = find_toolchain()
+    lines = ["NVRTC {}.{}, {}".format(*toolchain.version, toolchain.library)]
+    for gpu in GPUS:
+        try:
+            toolchain.check_target(gpu.target)
+        except ToolchainError as error:
+            lines.append(f"not for {gpu.name}: {error}")
+    return "\n".join(lines)
+
+
+def _headers() -> str:
+    from subcuber.runtime.toolchain import find_toolchain
+
+    return "\n".join(f"{name}: {folder}" for name, folder in find_toolchain().headers.items())
+
+
+def _cublas() -> str:
+    from cuda import pathfinder
+
+    from subcuber.runtime.toolchain import INSTALL_HINT
+
+    try:
+        return str(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
+    except RuntimeError:
+        raise ToolchainError(f"cuBLAS was not found: {INSTALL_HINT}") from None
+
+
+def _cache() -> str:
+    from subcuber.runtime.cache import cache_directory
+
+    folder = cache_directory()
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return f"{folder} cannot be written: set SUBCUBER_CACHE_DIR to a folder"
+    sizes = [path.stat().st_size for path in folder.glob("*") if path.is_file()]
+    return f"{folder}: {len(sizes)} entries, {sum(sizes) / 2**20:.1f} MiB"

@@ -1,0 +1,95 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from subcuber.cli import values
+from subcuber.dtypes import DType, dtype_named
+from subcuber.errors import SubcuberError
+from subcuber.gpus import gpu_named
+from subcuber.plan.problem import TRANSPOSES, Problem
+from subcuber.plan.schedule import MAX_LEVEL, MAX_STREAMS
+
+Command = Callable[..., Any]
+
+
+class Read(click.ParamType):
+    """A value that one function reads."""
+
+    def __init__(self, name: str, read: Callable[[str], Any]) -> None:
+        self.name, self._read = name, read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value)
+        except (ValueError, SubcuberError) as error:
+            self.fail(str(error), param, ctx)
+
+
+SIZES = Read("sizes", values.read_sizes)
+DTYPE = Read("dtype", dtype_named)
+LEVELS = Read("level", values.read_levels)
+
+gpu = click.option(
+    "--gpu_arch",
+    "gpu",
+    type=Read("gpu", gpu_named),
+    help="Whose kernels: volta, ampere, ada, hopper or blackwell. If left out, the GPU present, or else hopper.",
+)
+layout = click.option(
+    "--layout",
+    type=click.Choice(TRANSPOSES, case_sensitive=False),
+    default="nn",
+    help="For A, then B: n is row-major, and t column-major.",
+)
+regex = click.option("--kernel_regex", "regex", type=Read("regex", values.read_regex), help="Searches kernels' names.")
+kernel = click.option("--kernel", "name", help="A kernel's name, as `kernel_runner --list` prints it.")
+schedule = click.option(
+    "--schedule", type=click.Path(path_type=Path), help="A TOML file of schedules, in place of the built-in ones."
+)
+streams = click.option(
+    "--streams", type=click.IntRange(1, MAX_STREAMS), default=1, help="For the stream and cublas_leaf families."
+)
+max_level = click.option(
+    "--max_level", type=click.IntRange(0, MAX_LEVEL), help="If left out, 1 for 16-bit types and 3 for the others."
+)
+
+
+def schemes(command: Command) -> Command:
+    """Gives the command `schemes`, loaded and proved."""
+
+    @click.option(
+        "--scheme", "names", multiple=True, help="A built-in's name or a file; once a level, outermost first."
+    )
+    @click.option("--key", "keys", multiple=True, help="Picks a scheme from a .npz archive, as in 2,3,4.")
+    @wraps(command)
+    def with_schemes(names: tuple[str, ...], keys: tuple[str, ...], **others: Any) -> Any:
+        return command(schemes=values.read_schemes(names, keys), **others)
+
+    return with_schemes
+
+
+def problems(command: Command) -> Command:
+    """Gives the command `problems`, one for each size."""
+
+    @click.option("--m", type=SIZES, default="8192", help="A size, a list, or a range (4096:16384:4096, 1024:8192:x2).")
+    @click.option("--n", type=SIZES, help="Columns of B; as --m if left out. Lists advance together.")
+    @click.option("--k", type=SIZES, help="Columns of A; as --m if left out.")
+    @click.option("--experts", "--groups", type=click.IntRange(1, values.MAX_SIZE), default=1, help="The batch's size.")
+    @click.option("--dtype", type=DTYPE, default="f32", help="f16, bf16, f32 or f64.")
+    @layout
+    @wraps(command)
+    def with_problems(
+        m: list[int], n: list[int] | None, k: list[int] | None, experts: int, dtype: DType, layout: str, **others: Any
+    ) -> Any:
+        try:
+            sizes = values.combine_sizes(m, n, k)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+        return command(problems=[Problem.dense(dtype, *size, experts, layout) for size in sizes], **others)
+
+    return with_problems

@@ -1,0 +1,29 @@
+"""`subcuber tune`."""
+
+from collections.abc import Sequence
+
+import click
+
+from subcuber.cli import options
+from subcuber.plan.problem import Problem
+
+
+@click.command()
+@options.problems
+@options.max_level
+def tune(problems: Sequence[Problem], max_level: int | None) -> None:
+    """Time the cost model's best candidates, and store each winner for level="auto" to prefer."""
+    from subcuber.choice import Request
+    from subcuber.runtime.device import get_device
+    from subcuber.tuning.store import read_entries, store_winner, tuning_path
+    from subcuber.tuning.tuner import run_trials
+
+    device = get_device()
+    read_entries(tuning_path())  # a damaged file is reported before the time is spent
+    for problem in problems:
+        results = [trial.as_winner for trial in run_trials(problem, device, Request(max_level=max_level))]
+        store_winner(device.name, problem, results[0])
+        click.echo(problem)
+        for kernel, split_k, median_ms in results:
+            click.echo(f"  {median_ms:10.4f} ms  {kernel} split_k={split_k}")
+    click.echo(f"The winners on {device.name} are in {tuning_path()}")

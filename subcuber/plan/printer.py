@@ -1,0 +1,83 @@
+"""A Plan as text that a person can follow, with its traffic and workspace at one size."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from subcuber.plan.geometry import Geometry
+from subcuber.plan.ir import Block, Job, Launch
+from subcuber.plan.notation import describe_step, describe_sum
+from subcuber.plan.traffic import launch_traffic
+
+
+def describe_plan(geometry: Geometry) -> str:
+    return "\n".join([*_heading(geometry), *_launches(geometry), *_traffic(geometry), *_workspace(geometry)])
+
+
+def describe_bytes(size: float) -> str:
+    return f"{size / 2**20:,.1f} MiB"
+
+
+def _heading(geometry: Geometry) -> Iterator[str]:
+    plan, problem, block = geometry.plan, geometry.problem, geometry.block
+    m, k, n = plan.dims
+    yield plan.kernel.name
+    yield f"  {problem}"
+    yield f"  A is {m} x {k} blocks of {block.m} x {block.k}, and B is {k} x {n} blocks of {block.k} x {block.n}"
+    yield f"  each program runs once for each of {geometry.tiles} tiles, on the {geometry.engine.name} engine"
+
+
+def _launches(geometry: Geometry) -> Iterator[str]:
+    if geometry.plan.packing:
+        yield "\nahead of the call, when B is packed"
+        yield from _jobs(geometry.plan.packing, "sums")
+    for number, launch in enumerate(geometry.plan.launches):
+        yield f"\nlaunch {number}{_placement(launch)}"
+        yield from _jobs(launch.jobs, "sums, on the side" if launch.programs else "sums")
+        for index, program in enumerate(launch.programs):
+            yield f"  program {index}" if len(launch.programs) > 1 else "  program"
+            yield from (f"    {describe_step(step)}" for step in program)
+
+
+def _placement(launch: Launch) -> str:
+    stream = f", on stream {launch.stream}" if launch.stream else ""
+    return stream + (f", after launch {', '.join(map(str, launch.after))}" if launch.after else "")
+
+
+def _jobs(jobs: Sequence[Job], title: str) -> Iterator[str]:
+    if jobs:
+        additions = sum(len(job.reads) - len(job.body.inputs) + sum(len(s) - 1 for s in job.body.sums) for job in jobs)
+        yield f"  {title} ({additions} additions)"
+    for job in jobs:
+        yield from (f"    {block} = {describe_sum(terms)}" for block, terms in _expanded(job))
+
+
+def _expanded(job: Job) -> Iterator[tuple[Block, list[tuple[Fraction, Block]]]]:
+    """Each block that the job writes, as a sum of those that it reads."""
+    values = [{block.shifted(*at): c for c, block in job.sources} for at in job.body.inputs]
+    for terms in job.body.sums:
+        total: dict[Block, Fraction] = {}
+        for factor, index in terms:
+            for block, c in values[index].items():
+                total[block] = total.get(block, Fraction(0)) + factor * c
+        values.append(total)
+    for at, index in job.body.outputs:
+        yield job.target.shifted(*at), [(c, block) for block, c in sorted(values[index].items()) if c]
+
+
+def _traffic(geometry: Geometry) -> Iterator[str]:
+    launches = [launch_traffic(launch) for launch in geometry.plan.launches]
+    products, stores, loads, _ = map(sum, zip(*(launch.total for launch in launches), strict=True))
+    m, k, n = geometry.plan.dims
+    slot_bytes = geometry.slot_bytes * geometry.tiles
+    yield f"\ntraffic\n  {products} block products, where the classical scheme has {m * k * n}"
+    yield f"  {stores} slot stores and {loads} slot loads: {describe_bytes((stores + loads) * slot_bytes)}"
+    reads = sum((launch.job_reads for launch in launches), Counter())
+    writes = sum((launch.job_writes for launch in launches), Counter())
+    size = describe_bytes(geometry.bytes_of(reads + writes))
+    yield f"  sums read {reads.total()} blocks and write {writes.total()}: {size}"
+
+
+def _workspace(geometry: Geometry) -> Iterator[str]:
+    yield f"\nworkspace: {describe_bytes(geometry.workspace_bytes)}"
+    yield from (f"  {name}: {describe_bytes(region.size)}" for name, region in geometry.regions.items())

@@ -1,0 +1,49 @@
+"""What a launch does, counted in blocks: the part of its cost that is the same at every size."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from subcuber.plan.ir import Block, Buffer, Combine, Launch, Product, Program, Slot
+
+
+class ProgramTraffic(NamedTuple):
+    products: int
+    slot_stores: int
+    slot_loads: int
+    results: int  # blocks of C or of the partials
+
+
+class LaunchTraffic(NamedTuple):
+    programs: tuple[ProgramTraffic, ...]
+    job_loads: Counter[Buffer]
+    job_reads: Counter[Buffer]  # those loads that reach memory
+    job_writes: Counter[Buffer]
+
+    @property
+    def total(self) -> ProgramTraffic:
+        return ProgramTraffic._make(sum(program[field] for program in self.programs) for field in range(4))
+
+
+def launch_traffic(launch: Launch) -> LaunchTraffic:
+    """Jobs with one body run side by side, so a block that they share is read from memory once."""
+    reads = {(id(job.body), block) for job in launch.jobs for block in job.reads}
+    return LaunchTraffic(
+        tuple(map(_program_traffic, launch.programs)),
+        Counter(block.buffer for job in launch.jobs for block in job.reads),
+        Counter(block.buffer for _, block in reads),
+        Counter(block.buffer for job in launch.jobs for block in job.writes),
+    )
+
+
+def _program_traffic(program: Program) -> ProgramTraffic:
+    combines = [step for step in program if isinstance(step, Combine)]
+    return ProgramTraffic(
+        sum(isinstance(step, Product) for step in program),
+        sum(_is_memory_slot(step.target) for step in combines),
+        sum(_is_memory_slot(term.source) for step in combines for term in step.terms),
+        sum(isinstance(step.target, Block) for step in combines),
+    )
+
+
+def _is_memory_slot(place: Block | Slot) -> bool:
+    return isinstance(place, Slot) and place.is_in_memory

@@ -1,0 +1,1 @@
+"""Measured choices: `subcuber tune` stores them, and "auto" prefers them."""
