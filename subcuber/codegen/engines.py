@@ -2,13 +2,23 @@
 
 from typing import NamedTuple
 
+from subcuber.dtypes import F32
 from subcuber.plan.engines import engine_for
 from subcuber.plan.engines.hopper import HopperEngine
-from subcuber.plan.ir import Buffer, Plan
+from subcuber.plan.engines.portable import PortableEngine
+from subcuber.plan.ir import Buffer, Plan, Product
 from subcuber.plan.problem import Layout
-from subcuber.plan.schedule import Form
+from subcuber.plan.schedule import Form, Tile
 
 LAYOUTS = {Layout.ROW: "kRowMajor", Layout.COL: "kColumnMajor", Layout.ANY: "kStrided"}
+# At -O1 ptxas keeps the FFMAs in source order; at -O3 their speed swings by 12% with unrelated edits.
+IN_SOURCE_ORDER = ("--ptxas-options=-O1",)
+PORTABLE_CORES = {
+    "simt": ("simt.cuh", "Simt"),
+    "volta_mma": ("volta_mma.cuh", "VoltaMma"),
+    "ampere_mma": ("ampere_mma.cuh", "AmpereMma"),
+    "ampere_dmma": ("ampere_mma.cuh", "AmpereMma"),
+}
 
 
 class EngineCode(NamedTuple):
@@ -22,6 +32,8 @@ class EngineCode(NamedTuple):
 def engine_code(plan: Plan) -> EngineCode | None:
     """None where the products are cuBLAS's."""
     engine = engine_for(plan.kernel.schedule)
+    if isinstance(engine, PortableEngine):
+        return _portable_code(plan, engine)
     return _hopper_code(plan, engine) if isinstance(engine, HopperEngine) else None
 
 
@@ -38,6 +50,32 @@ def _hopper_code(plan: Plan, engine: HopperEngine) -> EngineCode:
         f"hopper::{engine.name.capitalize()}<{', '.join(arguments)}>",
         f"{cluster}__launch_bounds__({engine.threads}, 1)",
         "hopper::run",
-        # At -O1 ptxas keeps the FFMAs in source order; at -O3 their speed swings by 12% with unrelated edits.
-        ("--ptxas-options=-O1",) if engine.name == "ffma" else (),
+        IN_SOURCE_ORDER if engine.name == "ffma" else (),
+    )
+
+
+def _portable_code(plan: Plan, engine: PortableEngine) -> EngineCode:
+    products = [step for step in plan.steps() if isinstance(step, Product)]
+
+    def shape(tile: Tile) -> str:
+        return f"portable::Shape<{tile.m}, {tile.n}, {tile.k}>"
+
+    def operand(side: Buffer, layout: Layout) -> str:
+        sums = [product.a if side is Buffer.A else product.b for product in products]
+        if engine.sums_while_loading and sums[0][0].source.buffer is side:
+            return f"portable::Operand<k{side}, {LAYOUTS[layout]}, true, {max(map(len, sums))}>"
+        return f"portable::Operand<k{side}, {LAYOUTS[engine.operand_layout(side, layout)]}>"
+
+    header, core = PORTABLE_CORES[engine.name]
+    tiling = (
+        f"portable::Tiling<Element, {shape(engine.tile)}, {shape(engine.warp_tile)}, {engine.schedule.stages},\n"
+        f"      {operand(Buffer.A, plan.layouts.a)}, {operand(Buffer.B, plan.layouts.b)}>"
+    )
+    limits = f"{engine.terms_in_flight}, {engine.shared_bytes}, {engine.job_ctas}"
+    return EngineCode(
+        ("subcuber/portable/skeleton.cuh", f"subcuber/portable/{header}"),
+        f"portable::MainLoop<portable::{core}<\n      {tiling}>, {limits}>",
+        f"__launch_bounds__({engine.threads}, {engine.ctas_per_multiprocessor})",
+        "portable::run",
+        IN_SOURCE_ORDER if engine.schedule.dtype is F32 else (),
     )

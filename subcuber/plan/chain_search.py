@@ -125,17 +125,17 @@ class _Rules:
 
 
 @cache
-def search_chain(w: Factor, lead: frozenset[int] = frozenset(), resident: bool = True) -> Chain:
+def search_chain(w: Factor, lead: frozenset[int] = frozenset(), resident: bool = True, room: float = math.inf) -> Chain:
     """The best chain that runs the products of `lead` first, in a launch of their own.
 
-    `resident` is false for an outer level.
+    `resident` is false for an outer level. A chain with at most `room` slots in use is preferred to any other.
     """
     rules = _Rules([[float(weight) for weight in row] for row in w.rows], lead, resident)
     best = rules.initial()
     while best.waiting:
         best = min(rules.successors(best), key=_State.estimate)
     if len(w.rows) <= EXHAUSTIVE_RANK:
-        best = _branch_and_bound(rules, best)
+        best = _branch_and_bound(rules, best, room)
     exact = _Rules(w.rows, lead, resident)
     state = exact.initial()
     for choice in best.choices:
@@ -143,16 +143,19 @@ def search_chain(w: Factor, lead: frozenset[int] = frozenset(), resident: bool =
     return Chain(state.moves, state.stored)
 
 
-def _branch_and_bound(rules: _Rules, best: _State) -> _State:
-    limit, open_states = best.bound(), [rules.initial()]
+def _branch_and_bound(rules: _Rules, best: _State, room: float) -> _State:
+    def bound(state: _State) -> tuple[float, ...]:
+        return max(state.peak, room), *state.bound()
+
+    limit, open_states = bound(best), [rules.initial()]
     while open_states:
         state = open_states.pop()
-        if state.bound() >= limit:
+        if bound(state) >= limit:
             continue
         if state.waiting:
             open_states += sorted(rules.successors(state), key=_State.estimate, reverse=True)
         else:
-            best, limit = state, state.bound()
+            best, limit = state, bound(state)
     return best
 
 

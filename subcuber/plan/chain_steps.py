@@ -34,9 +34,12 @@ class Run(NamedTuple):
 class StepWriter:
     """Every snapshot gets a slot of its own here; `allocate_slots` shares them afterwards."""
 
-    def __init__(self, levels: Sequence[Level], outer_chains: Sequence[Chain], operands: Operands) -> None:
+    def __init__(
+        self, levels: Sequence[Level], outer_chains: Sequence[Chain], operands: Operands, inner: Scope
+    ) -> None:
+        """`inner` is the scope of the innermost level's slots."""
         self.split, *self.levels = levels
-        self.outer_chains, self.operands = outer_chains, operands
+        self.outer_chains, self.operands, self.inner = outer_chains, operands, inner
         m, _, n = dims_of(levels)
         self.grid = (m, n)
         self.slots: dict[Hashable, Slot] = {}
@@ -54,7 +57,7 @@ class StepWriter:
             for output, combination in move.finishes:
                 steps += self.finish(run, output, combination, held)
             if held in stored:
-                steps.append(Combine((Term(Fraction(1), ACC),), self._slot(run.inner_path(held))))
+                steps.append(Combine((Term(Fraction(1), ACC),), self._slot(run.inner_path(held), self.inner)))
         return steps
 
     def finish(self, run: Run, output: int, combination: Combination, held: int | None = None) -> list[Step]:
@@ -89,7 +92,7 @@ class StepWriter:
 
     def _inner_terms(self, run: Run, combination: Combination, held: int | None) -> Terms:
         ordered = sorted(combination.items(), key=lambda item: item[0] != held)
-        return tuple(Term(c, ACC if s == held else self._slot(run.inner_path(s))) for s, c in ordered)
+        return tuple(Term(c, ACC if s == held else self._slot(run.inner_path(s), self.inner)) for s, c in ordered)
 
-    def _slot(self, key: Hashable) -> Slot:
-        return self.slots.setdefault(key, Slot(Scope.TILE, len(self.slots)))
+    def _slot(self, key: Hashable, scope: Scope = Scope.TILE) -> Slot:
+        return self.slots.setdefault(key, Slot(scope, len(self.slots)))

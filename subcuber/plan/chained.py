@@ -1,12 +1,14 @@
 """Plans in which a CTA runs several products into one accumulator: their launches and what each one runs."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, TypeVar
 
 from subcuber.plan.chain_search import Chain, Combination, Move, search_chain, short_chains
 from subcuber.plan.chain_steps import Run, StepWriter
-from subcuber.plan.ir import Buffer, Launch, Plan, Program, Stack, Step
+from subcuber.plan.engines import engine_for
+from subcuber.plan.ir import Buffer, Launch, Plan, Program, Scope, Stack, Step
 from subcuber.plan.jobs import split_k_jobs
 from subcuber.plan.levels import Factor, Level, dims_of, levels_of
 from subcuber.plan.operands import Operands
@@ -42,7 +44,9 @@ def derive_chained(kernel: Kernel, layouts: Layouts) -> Plan:
         return [Run(part, piece.outer).inner_path(move.product) for part in parts for move in moves]
 
     first_jobs, *side_jobs = operands.store([[path for piece in stage for path in paths(piece)] for stage in stages])
-    writer = StepWriter(levels, outer_chains, operands)
+    writer = StepWriter(
+        levels, outer_chains, operands, Scope.REGISTER if schedule.family is Family.TILE else Scope.TILE
+    )
     launches = [Launch(first_jobs)]
     trailing: list[Program] = []
     for stage, jobs in zip(stages, [*side_jobs, ()], strict=True):
@@ -81,7 +85,8 @@ def _stages(schedule: Schedule, w: Factor, outer_chains: Sequence[Chain], operan
 
 def _pieces(schedule: Schedule, w: Factor, outer: tuple[Move, ...], lead: frozenset[int] = frozenset()) -> list[Piece]:
     """One pass through the innermost level, in two pieces if it has a lead."""
-    chain = search_chain(w, lead)
+    room = engine_for(schedule).register_slots if schedule.family is Family.TILE else math.inf
+    chain = search_chain(w, lead, room=room)
     halves = [moves for moves in (chain.moves[: len(lead)], chain.moves[len(lead) :]) if moves]
     if schedule.fusion is not Fusion.LOW:
         return [Piece(outer, [moves], chain.stored) for moves in halves]

@@ -4,6 +4,7 @@ import math
 
 from subcuber.errors import ScheduleError
 from subcuber.plan.engines import engine_for
+from subcuber.plan.ir import Plan, Scope
 from subcuber.plan.schedule import MAX_LEVEL, MAX_STREAMS, Family, Fusion, Kernel, Schedule
 
 MAX_PRODUCTS = 2401  # tables and proofs grow with the number of products
@@ -28,3 +29,12 @@ def check_kernel(kernel: Kernel) -> None:
     products = math.prod(scheme.rank for scheme in kernel.schemes)
     if products > MAX_PRODUCTS:
         raise ScheduleError(f"{kernel.name} would have {products} products, and the limit is {MAX_PRODUCTS}")
+
+
+def check_register_slots(plan: Plan) -> None:
+    needed, available = plan.slot_count(Scope.REGISTER), engine_for(plan.kernel.schedule).register_slots
+    if needed > available:
+        raise ScheduleError(
+            f"{plan.kernel.name} has {needed} live sums beside the accumulator, and only {available} fit in "
+            "registers: use a smaller tile, or fused_presum"
+        )

@@ -30,7 +30,8 @@ class _Allocator:
         if not isinstance(step.target, Slot) or step.target == ACC:
             return Combine(terms, step.target)
         is_local = all(read[:2] == now[:2] for read in self.reads[step.target])
-        candidates = (Slot(Scope.CTA if is_local else Scope.TILE, number) for number in count())
+        scope = Scope.CTA if is_local and step.target.scope is Scope.TILE else step.target.scope
+        candidates = (Slot(scope, number) for number in count())
         slot = next(slot for slot in candidates if self._is_free(slot, now))
         self.real[step.target], self.live[slot] = slot, step.target
         return Combine(terms, slot)
@@ -38,13 +39,13 @@ class _Allocator:
     def _is_free(self, slot: Slot, now: Position) -> bool:
         """A thread reads a slot's values before it writes them, so one step may do both."""
         reads = self.reads[self.live[slot]] if slot in self.live else []
-        if slot.scope is Scope.CTA:
+        if slot.scope is not Scope.TILE:
             return all(read <= now for read in reads)
         return all(read[0] < now[0] or (read[:2] == now[:2] and read <= now) for read in reads)
 
 
 def allocate_slots(launches: Sequence[Launch]) -> tuple[Launch, ...]:
-    """A slot that only its own program reads belongs to the CTA; any other belongs to the tile."""
+    """A slot in memory that only its own program reads belongs to the CTA; any other belongs to the tile."""
     allocator = _Allocator(launches)
     return tuple(
         launch._replace(programs=tuple(allocator.program(p, number, i) for i, p in enumerate(launch.programs)))

@@ -58,9 +58,9 @@ SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators]
   }
 }
 
-template <class Plan, class Engine, class Acc>
-SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Acc (&accumulators)[Engine::kAccumulators],
-                                       const Step<Acc>& step, const Params& params, const Item& item, int thread) {
+template <class Plan, class Engine, class Accumulators, class Acc>
+SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accumulators, const Step<Acc>& step,
+                                       const Params& params, const Item& item, int thread) {
   using Slot = Slots<Plan, Engine>;
   const Term<Acc>* terms = Plan::tables().terms;
   const Range range = step.terms;

@@ -11,7 +11,7 @@ WarpTiles = dict[tuple[int, int], tuple[int, int]]  # a CTA's m and n -> a warp'
 # Of a thread's 255 registers: how many may hold the accumulator with its register slots, and how many the
 # accumulator with the terms of a sum that are in flight.
 SLOT_REGISTERS = 192
-SUMMING_REGISTERS = 176
+SUMMING_REGISTERS = 160
 
 
 class PortableEngine(Engine):

@@ -1,0 +1,43 @@
+// The kernel for every GPU from Volta on. CUTLASS's main loops synchronize the whole CTA, so no warp can be spared
+// for a launch's jobs: they go to extra CTAs. Those come last, and so fill the multiprocessors that the programs'
+// last wave leaves idle. No CTA waits for another, so any order is right.
+#pragma once
+
+#include <subcuber/portable/register_slots.cuh>
+#include <subcuber/sums.cuh>
+
+namespace subcuber::portable {
+
+template <class Plan, class Engine>
+struct NoRegisterSlots {
+  template <class... Arguments>
+  SUBCUBER_DEVICE void combine(Arguments&&... arguments) {
+    subcuber::combine<Plan>(arguments...);
+  }
+};
+
+template <class Plan, class Engine>
+SUBCUBER_DEVICE void run_programs(const Params& params, const Work& work, unsigned ctas) {
+  Engine engine;
+  typename Engine::Accumulators accumulators = {};
+  typename cutlass::platform::conditional<(Plan::kRegisterSlots > 0), RegisterSlots<Plan, Engine>,
+                                          NoRegisterSlots<Plan, Engine>>::type slots;
+  const auto tables = Plan::tables();
+  for_each_item<Plan, Engine>(params, work, blockIdx.x, ctas, [&](const Item& item) {
+    SUBCUBER_NO_UNROLL for (int s = item.steps.first; s < item.steps.end; ++s) {
+      const auto& step = tables.steps[s];
+      if (step.operation == kProduct) Engine::multiply(accumulators, params, tables.terms, step, item);
+      else slots.combine(engine, accumulators.storage, step, params, item, opaque(threadIdx.x));
+    }
+  });
+}
+
+template <class Plan, class Engine>
+SUBCUBER_DEVICE void run(const Params& params, const Work& work) {
+  constexpr int kWarps = Engine::kThreads / 32;
+  const unsigned ctas = gridDim.x - (Plan::SideRoutines::kCount && work.groups ? Engine::kJobCtas : 0);
+  if (!Plan::SideRoutines::kCount || blockIdx.x < ctas) run_programs<Plan, Engine>(params, work, ctas);
+  else run_side_jobs<Plan>(params, work, (blockIdx.x - ctas) * kWarps + threadIdx.x / 32, Engine::kJobCtas * kWarps);
+}
+
+}  // namespace subcuber::portable
