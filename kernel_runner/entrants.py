@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from kernel_runner.stock.catalog import stock_kernels
-from kernel_runner.stock.gemm import StockGemm, build_stock
 from subcuber.dtypes import DType
 from subcuber.gpus import Gpu
 from subcuber.plan.accuracy import classical_kernel
@@ -52,6 +51,9 @@ def baselines(dtype: DType) -> list[Entrant]:
 
 def library_entrants(gpu: Gpu, dtype: DType) -> list[Entrant]:
     """Level 0's entrants from other libraries."""
+    # Importing CUTLASS's emitters parses sys.argv, and would answer --help.
+    from kernel_runner.stock.gemm import StockGemm, build_stock
+
     stock = (
         Entrant(kernel.name, partial(StockGemm, kernel), classical_kernel(dtype), build=partial(build_stock, kernel))
         for kernel in stock_kernels(gpu, dtype)

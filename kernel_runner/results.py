@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from kernel_runner.entrants import Entrant
-from kernel_runner.problems import layout_name
 from subcuber.errors import ScheduleError, SubcuberError
 from subcuber.plan.problem import Problem
 
@@ -80,3 +79,8 @@ class Result:
 def best_result(results: Iterable[Result]) -> Result | None:
     timed = [result for result in results if result.status is Status.OK and result.median_ms]
     return min(timed, key=lambda result: result.median_ms or 0, default=None)
+
+
+def layout_name(problem: Problem) -> str:
+    row_major = Problem.row_major(problem.dtype, problem.m, problem.n, problem.k, problem.batch)
+    return "".join("n" if same else "t" for same in (problem.a == row_major.a, problem.b == row_major.b))

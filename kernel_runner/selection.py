@@ -60,5 +60,4 @@ class Selection:
     def _configured(self, kernel: Kernel) -> Kernel:
         if kernel.level == 0:
             return kernel
-        streams = 1 if kernel.schedule.family.is_chained else self.streams
-        return kernel.using(streams=streams, packed_b=self.packed_b, scaling=self.scaling)
+        return kernel.on_streams(self.streams).using(packed_b=self.packed_b, scaling=self.scaling)

@@ -7,10 +7,10 @@ import pytest
 from kernel_runner.data import DataKernels
 from kernel_runner.entrants import Entrant, baselines
 from kernel_runner.measure import measure
-from kernel_runner.problems import dense_problem
 from kernel_runner.results import best_result
 from subcuber.dtypes import F16, F32, F64
 from subcuber.plan.accuracy import classical_kernel
+from subcuber.plan.problem import Problem
 from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.memory import DeviceBuffer
 from subcuber.runtime.timing import Effort
@@ -40,7 +40,7 @@ def stand_in(name, dtype, shrink=None, workspace_bytes=0):
 @pytest.mark.parametrize(("dtype", "experts", "layout"), [(F16, 1, "nn"), (F32, 3, "tn"), (F64, 2, "nt")], ids=str)
 def test_only_right_entrants_are_timed(device, dtype, experts, layout):
     others = [stand_in("short_k", dtype, "k"), stand_in("short_m", dtype, "m"), stand_in("greedy", dtype, None, 2**50)]
-    results = measure(dense_problem(dtype, 300, 200, 520, experts, layout), [*baselines(dtype), *others], device, BRIEF)
+    results = measure(Problem.dense(dtype, 300, 200, 520, experts, layout), [*baselines(dtype), *others], device, BRIEF)
     assert [result.status for result in results] == ["ok", "ok", "wrong", "wrong", "skipped"]
     assert "by norm" in results[2].reason and "NaN" in results[3].reason and str(2**50) in results[4].reason
     assert [result.median_ms is not None for result in results] == [True, True, False, False, False]

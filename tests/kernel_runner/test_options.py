@@ -1,6 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
-from kernel_runner.options import combine_sizes, read_levels, read_sizes
+from subcuber.cli.values import combine_sizes, read_levels, read_sizes
 
 
 @pytest.mark.parametrize(
@@ -64,3 +67,8 @@ def test_bad_input_gets_one_line(run, tmp_path, monkeypatch, arguments, cause):
     assert (out, len(err.splitlines())) == ("", 1)
     assert cause in err
     assert not list(tmp_path.iterdir())
+
+
+def test_help_is_the_runners_own():
+    done = subprocess.run([sys.executable, "-m", "kernel_runner", "--help"], capture_output=True, text=True, check=True)
+    assert "--strassen_level" in done.stdout

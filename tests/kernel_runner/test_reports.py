@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 from kernel_runner.entrants import baselines
-from kernel_runner.problems import dense_problem
 from kernel_runner.records import as_csv, as_json
 from kernel_runner.results import Result, Status
 from kernel_runner.table import TIMED, format_table
 from subcuber.dtypes import F16
+from subcuber.plan.problem import Problem
 
 LONG_NAME = "hopper_f16_" + "x" * 90
-BASE = Result.of(baselines(F16)[0], dense_problem(F16, 64, 32, 16), Status.OK)
+BASE = Result.of(baselines(F16)[0], Problem.dense(F16, 64, 32, 16), Status.OK)
 RESULTS = [
     replace(BASE, median_ms=2.0, gflops=500.0, speedup=1.0, spread=0.01, rel_error=2e-4, workspace_bytes=0),
     replace(BASE, kernel=LONG_NAME, level=1, split_k=2, median_ms=1.6, gflops=625.0, speedup=1.25),

@@ -2,13 +2,13 @@ import re
 
 import pytest
 
-from kernel_runner.problems import LAYOUTS, dense_problem, layout_name
+from kernel_runner.results import layout_name
 from kernel_runner.selection import Selection
 from kernel_runner.split_k import useful_splits
 from subcuber.dtypes import F16, F32
 from subcuber.gpus import HOPPER
 from subcuber.plan.catalog import list_kernels
-from subcuber.plan.problem import Layout
+from subcuber.plan.problem import TRANSPOSES, Layout, Problem
 
 OWN_SCHEDULE = """
 [[kernel]]
@@ -91,9 +91,9 @@ def test_streams_and_packing_go_where_they_mean_something():
         assert schedule.packed_b == (entrant.kernel.level == 1)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", TRANSPOSES)
 def test_layouts(layout):
-    problem = dense_problem(F32, 64, 128, 256, 3, layout)
+    problem = Problem.dense(F32, 64, 128, 256, 3, layout)
     assert problem.layouts == tuple(Layout.COL if letter == "t" else Layout.ROW for letter in f"{layout}n")
     assert layout_name(problem) == layout
 
@@ -103,4 +103,4 @@ def test_layouts(layout):
     [((256, 256, 65536), [1, 2, 3, 4]), ((256, 256, 128), [1]), ((8192, 8192, 65536), [1]), ((2048, 2048, 65536), [1])],
 )
 def test_k_is_split_only_for_few_tiles_and_a_long_k(sizes, splits):
-    assert useful_splits(list_kernels(HOPPER, F32, [0])[0], dense_problem(F32, *sizes), 132) == splits
+    assert useful_splits(list_kernels(HOPPER, F32, [0])[0], Problem.dense(F32, *sizes), 132) == splits

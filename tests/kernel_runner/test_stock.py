@@ -5,7 +5,6 @@ import pytest
 
 from kernel_runner.dry_run import dry_run
 from kernel_runner.measure import measure
-from kernel_runner.problems import LAYOUTS, dense_problem
 from kernel_runner.selection import Selection
 from kernel_runner.stock import nvcc
 from kernel_runner.stock.catalog import stock_kernels
@@ -16,6 +15,7 @@ from subcuber.errors import ScheduleError, ToolchainError
 from subcuber.gpus import AMPERE, HOPPER, VOLTA
 from subcuber.plan.catalog import list_kernels
 from subcuber.plan.engines import engine_for
+from subcuber.plan.problem import TRANSPOSES, Problem
 
 FAMILIES = [(gpu, dtype) for gpu in (VOLTA, AMPERE, HOPPER) for dtype in DTYPES if (gpu, dtype) != (VOLTA, BF16)]
 RECORDING_NVCC = """#!/bin/sh
@@ -70,23 +70,23 @@ def test_every_family_has_them_in_its_own_dtypes(gpu, dtype):
     assert kernels and len({kernel.name for kernel in kernels}) == len(kernels)
     for kernel in kernels:
         assert re.match(rf"{gpu.name}_{dtype}_cutlass_((cooperative|pingpong)_)?\d+x\d+", kernel.name)
-        source = stock_source(kernel, dense_problem(dtype, 64, 64, 64))
+        source = stock_source(kernel, Problem.dense(dtype, 64, 64, 64))
         assert ("OpClassSimt" in source) == (dtype is F32 or (gpu, dtype) == (VOLTA, F64))
 
 
 @pytest.mark.parametrize(("gpu", "dtype"), [pair for pair in FAMILIES if pair[0] is not HOPPER], ids=label)
 def test_older_families_match_their_own_level_0(gpu, dtype):
     for stock, plain in zip(stock_kernels(gpu, dtype), list_kernels(gpu, dtype, [0]), strict=True):
-        source, engine = stock_source(stock, dense_problem(dtype, 64, 64, 64)), engine_for(plain.schedule)
+        source, engine = stock_source(stock, Problem.dense(dtype, 64, 64, 64)), engine_for(plain.schedule)
         shapes = [tuple(map(int, found)) for found in re.findall(r"GemmShape<(\d+), (\d+), (\d+)>", source)]
         assert shapes == [plain.schedule.tile, engine.warp_tile, engine.instruction]
         assert re.search(rf"Swizzle<8>,\s+{plain.schedule.stages},", source)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", TRANSPOSES)
 @pytest.mark.parametrize("dtype", [F16, F64], ids=str)
 def test_the_declaration_has_the_problems_layouts(dtype, layout):
-    source = stock_source(stock_kernels(HOPPER, dtype)[0], dense_problem(dtype, 64, 128, 256, 1, layout))
+    source = stock_source(stock_kernels(HOPPER, dtype)[0], Problem.dense(dtype, 64, 128, 256, 1, layout))
     letters = "".join("n" if order == "Row" else "t" for order in re.findall(r"layout::(Row|Column)Major", source))
     assert letters == (f"nn{layout}" if dtype is F16 else f"{layout}n")  # 3.x declares its epilogue first
 
@@ -96,14 +96,14 @@ def test_the_declaration_has_the_problems_layouts(dtype, layout):
     [((64, 64, 65), "nn", "A's rows"), ((65, 64, 64), "tn", "A's columns"), ((64, 65, 64), "nt", "C's rows")],
 )
 def test_a_misaligned_problem_is_skipped(sizes, layout, reason):
-    results = dry_run(dense_problem(F16, *sizes, 1, layout), stock_entrants(HOPPER, F16), "sm_90a")
+    results = dry_run(Problem.dense(F16, *sizes, 1, layout), stock_entrants(HOPPER, F16), "sm_90a")
     assert {(result.status, reason in result.reason) for result in results} == {("skipped", True)}
 
 
 @pytest.mark.parametrize("dtype", [F16, F64], ids=str)
 def test_hoppers_own_are_refused_on_an_older_card(dtype):
     with pytest.raises(ScheduleError, match="does not run on sm_80"):
-        build_stock(stock_kernels(HOPPER, dtype)[0], dense_problem(dtype, 64, 64, 64), "sm_80")
+        build_stock(stock_kernels(HOPPER, dtype)[0], Problem.dense(dtype, 64, 64, 64), "sm_80")
 
 
 def test_without_nvcc_they_are_skipped(run, tmp_path, monkeypatch):
@@ -140,7 +140,7 @@ def test_a_failed_build_names_its_cause(real_nvcc):
 
 
 def test_one_is_built_and_loads(real_nvcc):
-    problem, (entrant,) = dense_problem(F64, 65, 67, 69), stock_entrants(HOPPER, F64)
+    problem, (entrant,) = Problem.dense(F64, 65, 67, 69), stock_entrants(HOPPER, F64)
     (result,) = dry_run(problem, [entrant], "sm_90a")
     assert result.status == "compiled", result.reason
     assert load_launcher(entrant.build(problem, "sm_90a")).__name__ == "stock_gemm"
@@ -155,5 +155,5 @@ def test_one_is_built_and_loads(real_nvcc):
 def test_they_pass_both_oracles(real_nvcc, device, gpu, dtype, experts, layout):
     if device.capability < gpu.capability or (gpu is HOPPER and device.gpu is not HOPPER):
         pytest.skip(f"needs {gpu.name}")
-    results = measure(dense_problem(dtype, 520, 328, 392, experts, layout), stock_entrants(gpu, dtype), device, None)
+    results = measure(Problem.dense(dtype, 520, 328, 392, experts, layout), stock_entrants(gpu, dtype), device, None)
     assert {(result.status, result.reason) for result in results} == {("ok", None)}
