@@ -25,6 +25,10 @@ class ToolchainError(SubcuberError):
     """A compiler, header or library is missing, or a compile failed."""
 
 
+class ExportError(SubcuberError):
+    """A kernel cannot be exported, or its folder cannot be written."""
+
+
 class DeviceError(SubcuberError):
     """There is no usable GPU, or the driver refused a call."""
 

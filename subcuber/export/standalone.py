@@ -1,0 +1,120 @@
+"""The files of an export."""
+
+import hashlib
+import os
+import re
+import string
+from pathlib import Path
+
+from subcuber.codegen.grids import BALANCE, PRODUCTS, SUMS
+from subcuber.codegen.source import compiler_options, generate_source
+from subcuber.errors import ExportError
+from subcuber.export.description import description_values
+from subcuber.export.folder import add_files
+from subcuber.gpus import HOPPER, gpu_named, gpu_with_capability
+from subcuber.plan.catalog import list_kernels
+from subcuber.plan.engines import engine_for
+from subcuber.plan.ir import Plan
+from subcuber.plan.problem import Layout, Layouts
+from subcuber.plan.schedule import Family
+from subcuber.runtime.toolchain import OWN_HEADERS, cutlass_headers
+
+TEMPLATES, HOST_HEADERS = Path(__file__).parent / "templates", Path(__file__).parent / "host"
+FUNCTIONS = {"products": PRODUCTS, "sums": SUMS, "balance": BALANCE}  # by member of `Functions` in launch.cuh
+OWN_INCLUDE = re.compile(r"^#include <(subcuber/.+)>", re.MULTILINE)
+OPTIONS = (
+    "-DNDEBUG",
+    "--expt-relaxed-constexpr",
+    "--diag-suppress=177",  # no skeleton uses every member of a Plan
+    "-Xcompiler=-Wno-psabi",  # GCC would remark that it once passed 64-byte aligned arguments in another way
+)
+
+
+class Template(string.Template):
+    delimiter = "%"  # CMake has the dollar sign
+
+
+def export_standalone(plan: Plan, target: str, directory: str | os.PathLike[str]) -> None:
+    """`target` is a name such as sm_90a. After an ExportError, the folder is as it was."""
+    _check(plan, target)
+    name, source = export_name(plan), generate_source(plan, exported=True)
+    virtual = target.replace("sm", "compute")
+    options = [*(f"-gencode=arch={virtual},code={code}" for code in (target, virtual)), *OPTIONS]
+    values = description_values(plan) | {
+        "name": name,
+        "kernel": plan.kernel.name,
+        "target": target,
+        "dtype": plan.kernel.schedule.dtype.name,
+        "layouts": "{}, {} and {}".format(*plan.layouts),
+        "source": source,
+        "functions": "".join(f"  functions.{key} = {each};\n" for key, each in FUNCTIONS.items() if each in source),
+        "options": "\n  ".join([*options, *compiler_options(plan)]),
+        "cutlass": _cmake_text(str(cutlass_headers().resolve())),
+    }
+
+    def filled(template: str) -> str:
+        return Template((TEMPLATES / template).read_text()).substitute(values)
+
+    files = {
+        "include/subcuber.h": (TEMPLATES / "subcuber.h").read_text(),
+        f"include/{name}.h": filled("kernel.h.in"),
+        "kernel.cu": (kernel := filled("kernel.cu.in")),
+        "description.hpp": filled("description.hpp.in"),
+        **{f"internal/{header}": text for header, text in _headers_of(kernel).items()},
+        "CMakeLists.txt": filled("CMakeLists.txt.in"),  # last, so that a folder that has it is whole
+    }
+    add_files(Path(directory), {path: os.fsencode(text) for path, text in files.items()})
+
+
+def export_name(plan: Plan) -> str:
+    """Of the CMake target and the header, and the start of each C function's. Different Plans get different ones."""
+    kernel, schedule = plan.kernel, plan.kernel.schedule
+    bare = kernel.using(split_k=1, streams=1, scaling=False)
+    is_built_in = bare in list_kernels(gpu_named(schedule.gpu), schedule.dtype, [kernel.level])
+    identity = repr((bare.schedule, [(scheme.dims, scheme.u, scheme.v, scheme.w) for scheme in kernel.schemes]))
+    parts = {
+        kernel.name: True,
+        hashlib.sha256(identity.encode()).hexdigest()[:8]: not is_built_in,
+        "_".join(plan.layouts): plan.layouts != Layouts(),
+        f"split_k_{schedule.split_k}": schedule.split_k > 1,
+        f"streams_{schedule.streams}": schedule.streams > 1,
+        "scaling": schedule.scaling,
+    }
+    return "_".join(part for part, applies in parts.items() if applies)
+
+
+def _check(plan: Plan, target: str) -> None:
+    name, schedule = plan.kernel.name, plan.kernel.schedule
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ExportError(f"{name!r} cannot be the name of a C function")
+    if schedule.family is Family.CUBLAS_LEAF:
+        raise ExportError(f"{name} cannot be exported, since its products are cuBLAS's: take a stream kernel")
+    if schedule.packed_b:
+        raise ExportError(f"{name} cannot be exported with packed B: the C interface takes B as it is")
+    if plan.layouts.c is Layout.COL:
+        raise ExportError("C's layout must be row or any; any also takes a column-major C")
+    if not (found := re.fullmatch(r"sm_([0-9]{2,3})a?", target)):
+        raise ExportError(f"{target!r} is not a target such as sm_80 or sm_90a")
+    engine, capability = engine_for(schedule), int(found[1])
+    if capability < gpu_named(schedule.gpu).capability or (engine.uses_tma and target != HOPPER.target):
+        raise ExportError(f"{name} does not run on {target}")
+    if engine.shared_bytes > gpu_with_capability(capability).shared_bytes:
+        raise ExportError(f"{name} needs {engine.shared_bytes} bytes of shared memory, which is too much for {target}")
+
+
+def _headers_of(source: str) -> dict[str, str]:
+    """The project's headers that it includes, at any depth."""
+    headers: dict[str, str] = {}
+    wanted = OWN_INCLUDE.findall(source)
+    while wanted:
+        if (name := wanted.pop()) not in headers:
+            path = HOST_HEADERS / Path(name).name if name.startswith("subcuber/host/") else OWN_HEADERS / name
+            headers[name] = path.read_text()
+            wanted += OWN_INCLUDE.findall(headers[name])
+    return headers
+
+
+def _cmake_text(text: str) -> str:
+    """A bracket argument, in which CMake expands nothing."""
+    fence = "=" * (1 + text.count("="))
+    return f"[{fence}[{text}]{fence}]"

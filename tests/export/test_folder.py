@@ -1,0 +1,95 @@
+import errno
+import re
+
+import pytest
+
+from subcuber.errors import ExportError
+from subcuber.export import export_name, export_standalone, folder
+from subcuber.plan.catalog import find_kernel
+from subcuber.plan.derive import derive_plan
+from subcuber.plan.problem import Layout, Layouts
+from subcuber.plan.schedule import Kernel
+from subcuber.scheme import Scheme, load_scheme
+
+STREAM = "hopper_f32_sw_stream_128x256"
+
+
+def plan_of(name=STREAM, layouts=(), **options):
+    return derive_plan(find_kernel(name).using(**options), Layouts(*map(Layout, layouts)))
+
+
+def contents(root):
+    return {str(path.relative_to(root)): path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
+def test_it_has_the_headers_that_it_needs_and_no_others(tmp_path):
+    export_standalone(plan_of(), "sm_90a", tmp_path)
+    files = {name: text for name, text in contents(tmp_path).items() if text}
+    included = {name.decode() for text in files.values() for name in re.findall(rb"#include <(subcuber/.*)>", text)}
+    own = {"CMakeLists.txt", "kernel.cu", "description.hpp", "include/subcuber.h", f"include/{STREAM}.h"}
+    assert files.keys() == own | {f"internal/{name}" for name in included}
+    assert "subcuber/hopper/ffma.cuh" in included and "subcuber/hopper/wgmma.cuh" not in included
+
+
+def test_different_plans_get_different_names():
+    laderman = load_scheme("laderman")
+    reversed_products = Scheme(laderman.u[::-1], laderman.v[::-1], laderman.w[::-1])
+    plans = [
+        plan_of(),
+        plan_of(layouts=("col", "row", "any")),
+        plan_of(streams=7),
+        plan_of(split_k=2),
+        plan_of(scaling=True),
+        plan_of(stages=3),
+        *(derive_plan(Kernel(plan_of().kernel.schedule, (each,))) for each in (laderman, reversed_products)),
+    ]
+    names = list(map(export_name, plans))
+    assert names[:3] == [STREAM, f"{STREAM}_col_row_any", f"{STREAM}_streams_7"]
+    assert len(set(names)) == len(names) and all(name.isidentifier() for name in names)
+
+
+@pytest.mark.parametrize(
+    ("options", "target", "reason"),
+    [
+        ({"name": "hopper_f32_sw_cublas_leaf"}, "sm_90a", "products are cuBLAS's"),
+        ({"packed_b": True}, "sm_90a", "packed B"),
+        ({"layouts": ("row", "row", "col")}, "sm_90a", "row or any"),
+        ({"suffix": "x);"}, "sm_90a", "name of a C function"),
+        ({}, "sm_90a)\nmessage(", "not a target"),
+        ({}, "sm_90", "does not run on sm_90"),
+        ({"name": "ampere_f32_plain_128x128"}, "sm_75", "does not run on sm_75"),
+        ({"name": "ampere_f16_plain_128x256"}, "sm_89", "shared memory"),
+    ],
+)
+def test_a_refusal_writes_nothing(tmp_path, options, target, reason):
+    with pytest.raises(ExportError, match=reason):
+        export_standalone(plan_of(**options), target, tmp_path / "out")
+    assert not contents(tmp_path)
+
+
+def test_other_files_stay_and_the_same_export_can_be_repeated(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    export_standalone(plan_of(), "sm_90a", tmp_path)
+    first = contents(tmp_path)
+    export_standalone(plan_of(), "sm_90a", tmp_path)
+    assert contents(tmp_path) == first and first["notes.txt"] == b"mine"
+
+
+@pytest.mark.parametrize(("name", "reason"), [("CMakeLists.txt", "would be overwritten"), ("internal", "File exists")])
+def test_a_file_in_the_way_is_kept(tmp_path, name, reason):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(ExportError, match=reason):
+        export_standalone(plan_of(), "sm_90a", tmp_path)
+    assert contents(tmp_path) == {name: b"mine"}
+
+
+def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
+    def write_until_full(path, text):
+        if path.name == "CMakeLists.txt":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        path.write_bytes(text)
+
+    monkeypatch.setattr(folder, "write_atomically", write_until_full)
+    with pytest.raises(ExportError, match="No space left"):
+        export_standalone(plan_of(), "sm_90a", tmp_path / "new" / "out")
+    assert not contents(tmp_path)

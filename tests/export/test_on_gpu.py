@@ -1,0 +1,73 @@
+import ctypes
+
+import pytest
+from export.interface import BAD_WORKSPACE, OK, c_problem
+
+import subcuber
+from subcuber.export import export_name, export_standalone
+from subcuber.gpus import HOPPER, gpu_named
+from subcuber.plan.catalog import find_kernel
+from subcuber.plan.derive import derive_plan
+from subcuber.plan.problem import Problem, Strides
+
+pytestmark = pytest.mark.gpu
+
+ALPHA, BETA = 1.25, -0.5
+
+
+def load_export(plan, target, folder, cmake_build):
+    name = export_name(plan)
+    export_standalone(plan, target, folder / "export")
+    cmake_build(folder / "export", folder / "build", "-DBUILD_SHARED_LIBS=ON")
+    library = ctypes.CDLL(str(folder / "build" / f"lib{name}.so"))
+    launch, pointer, scalar = library[f"{name}_launch"], ctypes.c_void_p, ctypes.c_double
+    launch.argtypes = (pointer, scalar, pointer, pointer, scalar, pointer, pointer, ctypes.c_size_t, pointer)
+    return library[f"{name}_workspace_size"], launch
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "sizes", "transposes_b"),
+    [
+        ("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256", {}, (1001, 776, 520), False),
+        ("hopper_f32_sw_stream_128x256", {"streams": 7, "scaling": True}, (517, 644, 300), True),
+        ("ampere_f32_sw_interleaved_presum_128x128", {}, (515, 389, 261), False),
+    ],
+    ids=["hopper_f16", "hopper_f32_streams", "ampere_f32_unaligned"],
+)
+def test_it_gives_the_bits_of_matmul(device, tmp_path, cmake_build, name, options, sizes, transposes_b):
+    torch = pytest.importorskip("torch")
+    kernel, (m, n, k), batch = find_kernel(name).using(**options), sizes, 2
+    gpu, dtype = gpu_named(kernel.schedule.gpu), kernel.schedule.dtype
+    if device.capability < gpu.capability or (gpu is HOPPER and device.gpu is not HOPPER):
+        pytest.skip(f"needs {gpu.name}")
+
+    def normal(rows, cols):
+        return torch.randn(batch, rows, cols, device="cuda", dtype=getattr(torch, dtype.numpy_name))
+
+    torch.manual_seed(0)
+    a, b, c = normal(m, k), normal(n, k).mT if transposes_b else normal(k, n), normal(m, n)
+    problem = Problem(dtype, m, n, k, batch, *(Strides(x.stride(1), x.stride(2), x.stride(0)) for x in (a, b, c)))
+    expected = subcuber.matmul(a, b, c.clone(), alpha=ALPHA, beta=BETA, kernel=name, scaling=kernel.schedule.scaling)
+    assert expected.isfinite().all()
+
+    workspace_size, launch = load_export(derive_plan(kernel, problem.layouts), device.target, tmp_path, cmake_build)
+    size = ctypes.c_size_t()
+    assert workspace_size(c_problem(problem), ctypes.byref(size)) == OK
+    workspace = torch.full((size.value,), 0xFF, dtype=torch.uint8, device="cuda")  # NaN in every type
+
+    def run(out, problem=problem, workspace_bytes=size.value):
+        operands = (ALPHA, a.data_ptr(), b.data_ptr(), BETA, out.data_ptr(), workspace.data_ptr(), workspace_bytes)
+        return launch(c_problem(problem), *operands, torch.cuda.current_stream().cuda_stream)
+
+    out, replayed, scaled = c.clone(), c.clone(), c.clone()
+    assert run(out, workspace_bytes=size.value - 1) == BAD_WORKSPACE
+    assert run(out) == OK
+    assert torch.equal(out, expected)
+
+    assert run(scaled, problem._replace(k=0)) == OK
+    assert torch.equal(scaled, BETA * c)
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        status = run(replayed)
+    graph.replay()
+    assert status == OK and torch.equal(replayed, expected)
