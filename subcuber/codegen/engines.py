@@ -77,5 +77,6 @@ def _portable_code(plan: Plan, engine: PortableEngine) -> EngineCode:
         f"portable::MainLoop<portable::{core}<\n      {tiling}>, {limits}>",
         f"__launch_bounds__({engine.threads}, {engine.ctas_per_multiprocessor})",
         "portable::run",
-        IN_SOURCE_ORDER if engine.schedule.dtype is F32 else (),
+        # A summing loop gains more from -O3: it is short of registers, and waits on its loads.
+        IN_SOURCE_ORDER if engine.schedule.dtype is F32 and not engine.sums_while_loading else (),
     )

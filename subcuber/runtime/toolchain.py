@@ -62,6 +62,9 @@ def find_toolchain() -> Toolchain:
         if (folder := pathfinder.find_nvidia_header_directory(name)) is None:
             raise ToolchainError(f"CUDA's {name} headers were not found: {INSTALL_HINT}")
         headers[name] = Path(folder)
+    # CUDA 12's wheels keep crt/, which <mma.h> includes, with nvcc's headers.
+    if not (headers["cudart"] / "crt").is_dir() and (folder := pathfinder.find_nvidia_header_directory("nvcc")):
+        headers["crt"] = Path(folder)
     _check_versions(major, headers)
     return Toolchain((major, minor), library, headers)
 

@@ -80,7 +80,7 @@ class Simt(PortableEngine):
         if self.schedule.dtype.size == 8:
             return {(128, 128): (64, 32)}
         if self.sums_while_loading:  # eight warps, so that each thread loads little of each term
-            return {(128, 64): (32, 32), (128, 128): (64, 32), (256, 128): (64, 64)}
+            return {(128, 64): (32, 32), (128, 128): (64, 32)}
         return super()._warp_tiles()
 
     def operand_layout(self, side: Buffer, layout: Layout) -> Layout:

@@ -1,9 +1,10 @@
-// Walks one aligned block along k, for CUTLASS's main loops. Its own iterators take the partial tile first, which
-// would misalign a ragged block that is read in place against a padded one.
+// Walks one aligned block along k, for CUTLASS's main loops. Their stock iterators take the partial tile first,
+// which would misalign a ragged block that is read in place against a padded one.
 #pragma once
 
 #include <cutlass/arch/memory.h>
 
+#include <subcuber/portable/load_fence.cuh>
 #include <subcuber/portable/window.cuh>
 
 namespace subcuber::portable {
@@ -53,6 +54,7 @@ class BlockIterator {
       set_iteration_index(access);
       cutlass::arch::global_load<AccessType, sizeof(AccessType)>(vectors[access], get(), valid());
     }
+    if constexpr (Operand::kSide == kB) end_of_loads();
     add_tile_offset({});
   }
 

@@ -4,6 +4,9 @@
 // shared memory, and where a lane's accumulators lie within its warp's tile.
 #pragma once
 
+// mma_multistage.h needs the first two, and does not include them.
+#include <cutlass/arch/arch.h>
+#include <cutlass/arch/mma.h>
 #include <cutlass/gemm/threadblock/mma_multistage.h>
 #include <cutlass/gemm/threadblock/mma_pipelined.h>
 
@@ -12,26 +15,27 @@
 
 namespace subcuber::portable {
 
+template <bool kCondition, class Then, class Else>
+using Either = typename cutlass::platform::conditional<kCondition, Then, Else>::type;
+
 template <int kM, int kN, int kK>
 using Shape = cutlass::gemm::GemmShape<kM, kN, kK>;
 
 template <class Element_, class Tile_, class WarpTile_, int kStages_, class A_, class B_>
 struct Tiling {
   using Element = Element_;
-  using Acc = typename cutlass::platform::conditional<sizeof(Element) == 8, double, float>::type;
+  using Acc = Either<sizeof(Element) == 8, double, float>;
   using Tile = Tile_;
   using WarpTile = WarpTile_;
   using A = A_;
   using B = B_;
   static constexpr int kStages = kStages_;
-  static constexpr bool kPinsBanks = sizeof(Element) == 4;
+  static constexpr bool kTradesRuns = false;  // a Core that wants wide_stores.cuh sets this
   static constexpr int kWarpsM = Tile::kM / WarpTile::kM, kThreads = 32 * kWarpsM * (Tile::kN / WarpTile::kN);
 };
 
 template <class Operand>
-using CutlassLayout =
-    typename cutlass::platform::conditional<Operand::kLayout == kColumnMajor, cutlass::layout::ColumnMajor,
-                                            cutlass::layout::RowMajor>::type;
+using CutlassLayout = Either<Operand::kLayout == kColumnMajor, cutlass::layout::ColumnMajor, cutlass::layout::RowMajor>;
 
 template <class Core, int kTermsInFlight, int kSharedBytes, int kJobCtas_>
 class MainLoop : public Core {
@@ -40,10 +44,8 @@ class MainLoop : public Core {
   using Tile = typename Core::Tile;
 
   template <class Operand, class ThreadMap>
-  using Iterator =
-      typename cutlass::platform::conditional<Operand::kSums,
-                                              SumIterator<Element, Operand, ThreadMap, Tile::kK, kTermsInFlight>,
-                                              BlockIterator<Element, Operand, ThreadMap, Tile::kK>>::type;
+  using Iterator = Either<Operand::kSums, SumIterator<Element, Operand, ThreadMap, Tile::kK, kTermsInFlight>,
+                          BlockIterator<Element, Operand, ThreadMap, Tile::kK>>;
   using IteratorA = Iterator<typename Core::A, typename Core::ThreadMapA>;
   using IteratorB = Iterator<typename Core::B, typename Core::ThreadMapB>;
 
@@ -61,14 +63,13 @@ class MainLoop : public Core {
                                                 typename Core::WriterB, kCache, Acc, cutlass::layout::RowMajor,
                                                 typename Core::Policy, Core::kStages,
                                                 cutlass::gemm::SharedMemoryClearOption::kZfill>;
-  using Mma = typename cutlass::platform::conditional<Core::kStages == 2, Pipelined, Multistage>::type;
+  using Mma = Either<Core::kStages == 2, Pipelined, Multistage>;
   static_assert(sizeof(typename Mma::SharedStorage) <= kSharedBytes, "plan/engines/portable.py counts these bytes");
 
  public:
   using Accumulators = typename Mma::FragmentC;
   static constexpr int kAccumulators = Accumulators::kElements;
   static constexpr int kItemM = Tile::kM, kItemN = Tile::kN, kCluster = 1, kJobCtas = kJobCtas_;
-  static constexpr bool kStagesOutput = false;
 
   SUBCUBER_DEVICE static Coord origin(unsigned thread) {
     const int warp = thread / 32;
@@ -87,17 +88,17 @@ class MainLoop : public Core {
     // No warp uses what it reads of shared memory after a loop's last barrier, so the next may start at once.
     Mma mma(*reinterpret_cast<typename Mma::SharedStorage*>(shared), thread, warp, thread % 32);
     mma(params.block_k / Tile::kK, accumulators, a, b, accumulators);
-    if (Core::kPinsBanks && opaque(thread) < 0) pin_banks(accumulators);
+    if constexpr (sizeof(Element) == 4) {
+      if (opaque(thread) < 0) pin_banks(accumulators);
+    }
   }
 
  private:
-  // Never runs. Vector stores make ptxas keep each run in consecutive registers, which fixes its banks.
+  // Never runs. Vector stores make ptxas keep each run in consecutive registers, which fixes the FFMAs' banks.
   SUBCUBER_DEVICE static void pin_banks(const Accumulators& c) {
-    if constexpr (Core::kPinsBanks) {
-      SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
-        asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(4 * i), "f"(c[i]), "f"(c[i + 1]), "f"(c[i + 2]),
-                     "f"(c[i + 3]));
-      }
+    SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
+      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(4 * i), "f"(c[i]), "f"(c[i + 1]), "f"(c[i + 2]),
+                   "f"(c[i + 3]));
     }
   }
 };

@@ -35,14 +35,18 @@ struct Simt : Shapes {
       cutlass::gemm::warp::MmaSimt<typename Shapes::WarpTile, Element, cutlass::layout::ColumnMajor, Element,
                                    cutlass::layout::RowMajor, Element, cutlass::layout::RowMajor, Lanes>;
   struct Warp : StockWarp {
-    // Rows go to and fro, so that each instruction shares an operand with the one before.
+    // It starts with the values that were loaded last, so that one wait covers them all. Rows go to and fro, so
+    // that each instruction shares an operand with the one before.
     template <class C, class A, class B>
     SUBCUBER_DEVICE void operator()(C& accumulators, const A& a, const B& b, const C&) const {
       SUBCUBER_UNROLL for (int n = 0; n < kRows * kCols; ++n) {
-        const int i = n / kCols, j = i % 2 ? kCols - 1 - n % kCols : n % kCols;
+        const int i = kRows - 1 - n / kCols, j = i % 2 ? kCols - 1 - n % kCols : n % kCols;
         Element& sum = accumulators[i * kCols + (j ^ kSwap)];
-        if constexpr (sizeof(Element) == 4) asm volatile("fma.rn.f32 %0, %1, %2, %0;" : "+f"(sum) : "f"(a[i]), "f"(b[j]));
-        else sum = fma(a[i], b[j], sum);
+        if constexpr (sizeof(Element) == 4) {
+          asm volatile("fma.rn.f32 %0, %1, %2, %0;" : "+f"(sum) : "f"(a[i]), "f"(b[j]));
+        } else {
+          sum = fma(a[i], b[j], sum);
+        }
       }
     }
   };

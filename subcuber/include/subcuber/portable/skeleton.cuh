@@ -3,7 +3,9 @@
 // last wave leaves idle. No CTA waits for another, so any order is right.
 #pragma once
 
+#include <subcuber/portable/main_loop.cuh>
 #include <subcuber/portable/register_slots.cuh>
+#include <subcuber/portable/wide_stores.cuh>
 #include <subcuber/sums.cuh>
 
 namespace subcuber::portable {
@@ -18,10 +20,9 @@ struct NoRegisterSlots {
 
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_programs(const Params& params, const Work& work, unsigned ctas) {
-  Engine engine;
+  Engine engine(params);
   typename Engine::Accumulators accumulators = {};
-  typename cutlass::platform::conditional<(Plan::kRegisterSlots > 0), RegisterSlots<Plan, Engine>,
-                                          NoRegisterSlots<Plan, Engine>>::type slots;
+  Either<(Plan::kRegisterSlots > 0), RegisterSlots<Plan, Engine>, NoRegisterSlots<Plan, Engine>> slots;
   const auto tables = Plan::tables();
   for_each_item<Plan, Engine>(params, work, blockIdx.x, ctas, [&](const Item& item) {
     SUBCUBER_NO_UNROLL for (int s = item.steps.first; s < item.steps.end; ++s) {
@@ -36,8 +37,11 @@ template <class Plan, class Engine>
 SUBCUBER_DEVICE void run(const Params& params, const Work& work) {
   constexpr int kWarps = Engine::kThreads / 32;
   const unsigned ctas = gridDim.x - (Plan::SideRoutines::kCount && work.groups ? Engine::kJobCtas : 0);
-  if (!Plan::SideRoutines::kCount || blockIdx.x < ctas) run_programs<Plan, Engine>(params, work, ctas);
-  else run_side_jobs<Plan>(params, work, (blockIdx.x - ctas) * kWarps + threadIdx.x / 32, Engine::kJobCtas * kWarps);
+  if (!Plan::SideRoutines::kCount || blockIdx.x < ctas) {
+    run_programs<Plan, WithWideStores<Plan, Engine>>(params, work, ctas);
+  } else {
+    run_side_jobs<Plan>(params, work, (blockIdx.x - ctas) * kWarps + threadIdx.x / 32, Engine::kJobCtas * kWarps);
+  }
 }
 
 }  // namespace subcuber::portable

@@ -3,11 +3,12 @@
 // they have arrived.
 //
 // A fragment holds kHeld terms. A longer sum takes several rounds, each of which waits for its loads and leaves its
-// total as the first term of the next. A short round is filled with empty windows, which cost less than branches.
+// total as the first term of the next. A short round is filled with empty windows, which read as zero.
 #pragma once
 
 #include <cutlass/arch/memory.h>
 
+#include <subcuber/portable/load_fence.cuh>
 #include <subcuber/portable/window.cuh>
 
 namespace subcuber::portable {
@@ -18,6 +19,7 @@ class SumIterator {
   using Values = cutlass::Array<Element, From::kAccesses * From::kWidth>;
   static constexpr int kHeld = Operand::kMaxTerms < kTermsInFlight ? Operand::kMaxTerms : kTermsInFlight;
   static constexpr int kMaxRounds = kHeld == 1 ? 1 : (Operand::kMaxTerms - 2) / (kHeld - 1) + 1;
+  static constexpr int kCommon = 2;  // most sums have no more terms, so the others are loaded behind a branch
 
   // Kept in shared memory: in registers, these would crowd out the main loop's.
   struct Round {
@@ -34,10 +36,11 @@ class SumIterator {
 
   struct Transform {
     SUBCUBER_DEVICE Values operator()(const Fragment& fragment) const {
+      const Element* coefficients = fragment.round->coefficients;
       Values sum;
       SUBCUBER_UNROLL for (int i = 0; i < Values::kElements; ++i) {
-        sum[i] = fragment.round->coefficients[0] * fragment.terms[0][i];
-        SUBCUBER_UNROLL for (int t = 1; t < kHeld; ++t) sum[i] += fragment.round->coefficients[t] * fragment.terms[t][i];
+        sum[i] = coefficients[0] * fragment.terms[0][i];
+        SUBCUBER_UNROLL for (int t = 1; t < kHeld; ++t) sum[i] += coefficients[t] * fragment.terms[t][i];
       }
       return sum;
     }
@@ -59,12 +62,19 @@ class SumIterator {
 
   SUBCUBER_DEVICE void load(Fragment& fragment) const {
     fragment.round = rounds_;
-    SUBCUBER_UNROLL for (int t = 0; t < kHeld; ++t) fetch(fragment.terms[t], fragment.round->windows[t]);
+    SUBCUBER_UNROLL for (int t = 0; t < kHeld; ++t) {
+      if (t < kCommon) fetch(fragment.terms[t], fragment.round->windows[t]);
+      else fragment.terms[t].clear();
+    }
+    if (kHeld > kCommon && count_ > kCommon) {
+      SUBCUBER_UNROLL for (int t = kCommon; t < kHeld; ++t) fetch(fragment.terms[t], fragment.round->windows[t]);
+    }
     SUBCUBER_NO_UNROLL for (int done = kHeld; kMaxRounds > 1 && done < count_; done += kHeld - 1) {
       fragment.terms[0] = Transform()(fragment);
       ++fragment.round;
       SUBCUBER_UNROLL for (int t = 1; t < kHeld; ++t) fetch(fragment.terms[t], fragment.round->windows[t]);
     }
+    if constexpr (Operand::kSide == kB) end_of_loads();
   }
 
   SUBCUBER_DEVICE void operator++() {
