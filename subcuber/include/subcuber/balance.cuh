@@ -6,7 +6,8 @@
 namespace subcuber {
 
 template <class Plan, Place kSide>
-SUBCUBER_DEVICE void balance_lines(const Params& params, int batch, int first_line, typename Plan::Acc (&largest)[32][33]) {
+SUBCUBER_DEVICE void balance_lines(const Params& params, int batch, int first_line,
+                                   typename Plan::Acc (&largest)[32][33]) {
   using Acc = typename Plan::Acc;
   constexpr bool kIsF16 = cutlass::platform::is_same<typename Plan::Element, cutlass::half_t>::value;
   constexpr int kTargetExponent = kIsF16 ? 13 : 0;  // as in plan/interpreter.py

@@ -27,9 +27,13 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params& params, const It
     SUBCUBER_UNROLL for (int e = 0; e < Engine::kRun; ++e) runs[r][e] = values[Engine::run_index(r, e)];
   }
   if constexpr (Plan::kResults == kC) {
-    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) runs[r] = times_alpha<Plan>(params, item.batch, origin + offset(r), runs[r]);
+    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
+      runs[r] = times_alpha<Plan>(params, item.batch, origin + offset(r), runs[r]);
+    }
     if (has_addend(params)) {
-      SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) runs[r] = plus_addend<Plan>(params, item.batch, origin + offset(r), runs[r]);
+      SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
+        runs[r] = plus_addend<Plan>(params, item.batch, origin + offset(r), runs[r]);
+      }
     }
   }
   if constexpr (Engine::kStagesOutput && Plan::kResults == kC && Plan::Layouts::template of<kC> == kRowMajor) {
@@ -78,7 +82,8 @@ SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accum
     if (has_terms) {
       Slot::add(sum.at, terms[range.first].coefficient, ahead);
       SUBCUBER_NO_UNROLL for (int t = range.first + 1; t < range.end; ++t) {
-        Slot::add(sum.at, terms[t].coefficient, Slot::load(Slot::address(params, terms[t].source, item), thread, chunk));
+        char* slot = Slot::address(params, terms[t].source, item);
+        Slot::add(sum.at, terms[t].coefficient, Slot::load(slot, thread, chunk));
       }
       if (chunk + 1 < Slot::kChunks) ahead = Slot::load(first_slot, thread, chunk + 1);
     }

@@ -32,7 +32,8 @@ class Cursor {
   static constexpr bool kIsPadded = kPlace >= kASums;
 
   SUBCUBER_DEVICE Cursor(const Matrix& matrix, int batch, Coord at)
-      : matrix_(matrix), at_(at), address_(static_cast<Element*>(matrix.data) + batch * matrix.batch_stride + offset(at)) {}
+      : matrix_(matrix), at_(at),
+        address_(static_cast<Element*>(matrix.data) + batch * matrix.batch_stride + offset(at)) {}
 
   SUBCUBER_DEVICE Cursor operator+(Coord shift) const {
     Cursor shifted = *this;
@@ -78,7 +79,9 @@ class Cursor {
   }
 
  private:
-  SUBCUBER_DEVICE static constexpr Coord along(int elements) { return kAlongRow ? Coord{0, elements} : Coord{elements, 0}; }
+  SUBCUBER_DEVICE static constexpr Coord along(int elements) {
+    return kAlongRow ? Coord{0, elements} : Coord{elements, 0};
+  }
 
   SUBCUBER_DEVICE long long offset(Coord shift) const {
     return shift.row * (kLayout == kColumnMajor ? 1 : matrix_.row_stride) +

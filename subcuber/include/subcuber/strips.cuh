@@ -24,7 +24,9 @@ class Strips {
   SUBCUBER_DEVICE bool contains(Coord at) const { return at.row < block_.row && at.col < block_.col; }
 
   // From one patch of a strip to the next.
-  SUBCUBER_DEVICE Coord step() const { return crosswise_ ? coord(32 / lanes_along(), 0) : coord(0, lanes_along() * kWidth); }
+  SUBCUBER_DEVICE Coord step() const {
+    return crosswise_ ? coord(32 / lanes_along(), 0) : coord(0, lanes_along() * kWidth);
+  }
 
   // Consecutive strips are the jobs at one place, so that the blocks they share come from cache.
   SUBCUBER_DEVICE Patch patch(unsigned strip, int index) const {
@@ -35,7 +37,9 @@ class Strips {
   }
 
  private:
-  SUBCUBER_DEVICE static Coord coord(int line, int position) { return kAlongRow ? Coord{line, position} : Coord{position, line}; }
+  SUBCUBER_DEVICE static Coord coord(int line, int position) {
+    return kAlongRow ? Coord{line, position} : Coord{position, line};
+  }
 
   // Removes the lowest digit of a mixed-radix number.
   SUBCUBER_DEVICE static unsigned take(unsigned& number, unsigned radix) {

@@ -22,14 +22,16 @@ SUBCUBER_DEVICE void run_jobs(const Params& params, Range jobs, unsigned worker,
   using Source = Cursor<Plan, Routine::kSource, kAlongRow>;
   using Target = Cursor<Plan, Routine::kTarget, kAlongRow>;
   constexpr int kElementBytes = sizeof(typename Source::Element), kInputs = Routine::kInputs;
-  constexpr int kWidth = vector_width(16 / kElementBytes, kInputs * sizeof(Acc), kOnTheSide ? kSideInputBytes : kOwnInputBytes);
+  constexpr int kBudget = kOnTheSide ? kSideInputBytes : kOwnInputBytes;
+  constexpr int kWidth = vector_width(16 / kElementBytes, kInputs * sizeof(Acc), kBudget);
   constexpr int kPatches = kOnTheSide ? kPatchesInStrip : 1;
   using Values = Vector<Acc, kWidth>;
 
   const Tables<Acc> tables = Plan::tables();
   const Matrix &source = params.matrices[Routine::kSource], &target = params.matrices[Routine::kTarget];
-  const bool crosswise = Source::kLayout == kStrided ? (llabs(source.col_stride) > llabs(source.row_stride)) == kAlongRow
-                                                     : !Source::kIsContiguous;
+  const bool crosswise = Source::kLayout == kStrided
+                             ? (llabs(source.col_stride) > llabs(source.row_stride)) == kAlongRow
+                             : !Source::kIsContiguous;
   const Coord block = block_shape(params, Routine::kSource);
   const Strips<kWidth, kWidth * kElementBytes, kAlongRow> strips(block, jobs.end - jobs.first,
                                                                  target.batch_stride ? params.batch : 1, crosswise);
@@ -63,7 +65,14 @@ SUBCUBER_DEVICE void run_jobs(const Params& params, Range jobs, unsigned worker,
       Values inputs[kInputs] = {};
       SUBCUBER_NO_UNROLL for (int term = terms.first; term < terms.end; ++term) {
         const Acc coefficient = tables.terms[term].coefficient;
-        SUBCUBER_UNROLL for (int i = 0; i < kInputs; ++i) inputs[i] = inputs[i] + coefficient * convert<Acc>(fetched[i]);
+        // Each f64 instruction on the side stalls the tensor cores, whose pipe it shares: even a comparison.
+        if (term == terms.first && has_same_bits(coefficient, Acc(1))) {
+          SUBCUBER_UNROLL for (int i = 0; i < kInputs; ++i) inputs[i] = convert<Acc>(fetched[i]);
+        } else {
+          SUBCUBER_UNROLL for (int i = 0; i < kInputs; ++i) {
+            inputs[i] = inputs[i] + coefficient * convert<Acc>(fetched[i]);
+          }
+        }
         const bool is_last = term + 1 == terms.end;
         if (!is_last || has_patch) fetch(is_last ? terms.first : term + 1, is_last ? at + strips.step() : at);
       }

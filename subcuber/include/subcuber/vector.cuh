@@ -41,13 +41,20 @@ SUBCUBER_DEVICE To bit_cast(const From& from) {
   return to;
 }
 
+template <class T>
+SUBCUBER_DEVICE bool has_same_bits(T x, T y) {
+  using Whole = typename cutlass::platform::conditional<sizeof(T) == 8, long long, int>::type;
+  return bit_cast<Whole>(x) == bit_cast<Whole>(y);
+}
+
 // Rounds to nearest.
 template <class To, class From, int N>
 SUBCUBER_DEVICE Vector<To, N> convert(const Vector<From, N>& from) {
   if constexpr (cutlass::platform::is_same<To, From>::value) {
     return from;
   } else {
-    return bit_cast<Vector<To, N>>(cutlass::NumericArrayConverter<To, From, N>()(bit_cast<cutlass::Array<From, N>>(from)));
+    using Converter = cutlass::NumericArrayConverter<To, From, N>;
+    return bit_cast<Vector<To, N>>(Converter()(bit_cast<cutlass::Array<From, N>>(from)));
   }
 }
 

@@ -64,6 +64,7 @@ class Wgmma(HopperEngine):
 class Dmma(HopperEngine):
     name = "dmma"
     tile_sides = ((64, 128), (128,), (16,))
+    clusters = (1, 2)
 
     def operand_layout(self, side: Buffer, layout: Layout) -> Layout:
         return Layout.ROW

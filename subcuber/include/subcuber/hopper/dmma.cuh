@@ -20,7 +20,7 @@ class Dmma : public Shape {
 
  public:
   using Ring = hopper::Ring<Shape>;
-  static constexpr int kAccumulators = 8 * kStrips, kReleases = 8, kSideRegisters = 56, kRun = 2;
+  static constexpr int kAccumulators = 8 * kStrips, kReleases = 8 * Shape::kCluster, kSideRegisters = 56, kRun = 2;
 
   SUBCUBER_DEVICE static Coord origin(unsigned thread) {
     return {int(thread / 128 * 8 * kStrips + thread % 4 * 2), int(thread / 32 % 4 * 32 + thread % 32 / 4 * 2)};
@@ -30,9 +30,7 @@ class Dmma : public Shape {
 
   SUBCUBER_DEVICE static void load_stage(Ring& ring, const Operand& a, const Operand& b, int k) {
     ring.load(a, a.k + k, a.side, ring.a(ring.stage()));
-    SUBCUBER_UNROLL for (int box = 0; box < Shape::kTileN / 16; ++box) {
-      ring.load(b, b.side + 16 * box, b.k + k, ring.b(ring.stage()) + box * kBoxBytes);
-    }
+    ring.template load_b<Shape::kTileN / 16>(b, [&](int box) { return int2{b.side + 16 * box, b.k + k}; });
   }
 
   SUBCUBER_DEVICE Dmma(Ring& ring, int thread) : ring_(ring), thread_(thread) {}
@@ -45,8 +43,8 @@ class Dmma : public Shape {
     // the second, which under the 128-byte swizzle leaves no bank conflict on either operand.
     const unsigned thread = opaque(thread_);
     const int warp = thread / 32, quad = thread % 32 / 4, k_pair = (0x6530 >> (thread % 4 * 4)) & 7;
-    const uint32_t a_base = opaque(cute::cast_smem_ptr_to_uint(ring_.a(0)) + (warp / 4 * 8 * kStrips + quad) * kLineBytes +
-                                   (k_pair ^ quad) * 16);
+    const uint32_t a_base = opaque(cute::cast_smem_ptr_to_uint(ring_.a(0)) +
+                                   (warp / 4 * 8 * kStrips + quad) * kLineBytes + (k_pair ^ quad) * 16);
     const uint32_t b_base = opaque(cute::cast_smem_ptr_to_uint(ring_.b(0)) + warp % 4 * 2 * kBoxBytes +
                                    2 * k_pair * kLineBytes + (quad ^ (2 * k_pair & 7)) * 16);
     const auto load_a = [&](int stage, int half, int strip) {
@@ -60,11 +58,14 @@ class Dmma : public Shape {
     // Fragments are fetched ahead, across the stage boundary: A's by two strips, B's by one half.
     constexpr int kFetchB = kStrips > 4 ? kStrips - 5 : 0;
     Pair a[4], b[2][4];
+    int finished = -1;
     ring_.wait_until_full();
     SUBCUBER_UNROLL for (int part = 0; part < 4; ++part) b[0][part] = load_b(ring_.stage(), 0, part);
     SUBCUBER_UNROLL for (int strip = 0; strip < 2; ++strip) a[strip] = load_a(ring_.stage(), 0, strip);
     SUBCUBER_NO_UNROLL for (int k = 0; k < k_tiles; ++k) {
       const int stage = ring_.advance(), next = ring_.stage();
+      // One turn of the loop late, and so with no fence, which beside busy presum warps costs up to 15%.
+      if (k > 0) ring_.release_consumed(finished);
       SUBCUBER_UNROLL for (int turn = 0; turn < 2 * kStrips; ++turn) {
         const int half = turn / kStrips, strip = turn % kStrips, ahead = turn + 2;
         if (turn == kStrips + kFetchB && k + 1 < k_tiles) ring_.wait_until_full();
@@ -80,8 +81,9 @@ class Dmma : public Shape {
                                                       row[1], c[0], c[1], c[2], c[3]);
         }
       }
-      ring_.release_from_warp(stage);
+      finished = stage;
     }
+    ring_.release_from_warp(finished);
   }
 
  private:

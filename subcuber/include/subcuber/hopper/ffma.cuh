@@ -86,8 +86,8 @@ class Ffma : public Shape {
   // Never runs. A vector store makes ptxas keep each run in four consecutive registers, and so fixes its banks.
   SUBCUBER_DEVICE static void pin_banks(const float (&c)[kAccumulators], uint32_t address) {
     SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
-      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(address + 4 * i), "f"(c[i]), "f"(c[i + 1]), "f"(c[i + 2]),
-                   "f"(c[i + 3]));
+      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(address + 4 * i), "f"(c[i]), "f"(c[i + 1]),
+                   "f"(c[i + 2]), "f"(c[i + 3]));
     }
   }
 

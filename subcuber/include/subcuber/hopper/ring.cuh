@@ -79,9 +79,20 @@ class Ring {
     cute::SM90_TMA_LOAD_3D::copy(from.map, barrier(), kCacheHint, to, along, across, from.batch);
   }
 
-  SUBCUBER_DEVICE void load_for_cluster(const Operand& from, int along, int across, char* to) {
+  // The CTAs of a cluster share B: each loads some of its boxes for all. `corner(box)` gives {along, across}.
+  template <int kBoxes, class Corner>
+  SUBCUBER_DEVICE void load_b(const Operand& from, Corner corner) {
     constexpr uint16_t kEveryCta = (1 << Shape::kCluster) - 1;
-    cute::SM90_TMA_LOAD_MULTICAST_3D::copy(from.map, barrier(), kEveryCta, kCacheHint, to, along, across, from.batch);
+    SUBCUBER_UNROLL for (int first = 0; first < kBoxes; first += Shape::kCluster) {
+      const int box = first + blockIdx.x % Shape::kCluster;
+      const int2 at = corner(box);
+      char* to = b(stage_) + box * (Shape::kBBytes / kBoxes);
+      if constexpr (Shape::kCluster == 1) {
+        load(from, at.x, at.y, to);
+      } else if (box < kBoxes) {
+        cute::SM90_TMA_LOAD_MULTICAST_3D::copy(from.map, barrier(), kEveryCta, kCacheHint, to, at.x, at.y, from.batch);
+      }
+    }
   }
 
   // For a warpgroup whose WGMMAs have finished with the stage. Every CTA of the cluster may write to it.
@@ -94,8 +105,15 @@ class Ring {
   // are still in flight, and TMA then overwrites what they read.
   SUBCUBER_DEVICE void release_from_warp(int stage) {
     cutlass::arch::fence_view_async_shared();
+    release_consumed(stage);
+  }
+
+  // For a warp that has already used every value that it loaded from the stage, so that no load is in flight.
+  SUBCUBER_DEVICE void release_consumed(int stage) {
     __syncwarp();
-    if (threadIdx.x % 32 == 0) empty_[stage].arrive();
+    const unsigned lane = threadIdx.x % 32;
+    if constexpr (Shape::kCluster > 1) empty_[stage].arrive(lane, lane < Shape::kCluster);
+    else if (lane == 0) empty_[stage].arrive();
   }
 
  private:
@@ -116,7 +134,9 @@ SUBCUBER_DEVICE Vector<T, 16 / sizeof(T)> load_shared(uint32_t address) {
   if constexpr (sizeof(T) == 8) {
     asm volatile("ld.shared.v2.f64 {%0,%1}, [%2];" : "=d"(v[0]), "=d"(v[1]) : "r"(address));
   } else {
-    asm volatile("ld.shared.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3]) : "r"(address));
+    asm volatile("ld.shared.v4.f32 {%0,%1,%2,%3}, [%4];"
+                 : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3])
+                 : "r"(address));
   }
   return v;
 }

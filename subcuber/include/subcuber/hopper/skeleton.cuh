@@ -23,28 +23,15 @@ SUBCUBER_DEVICE void prefetch_slots(const Params& params, const Item& item, int 
   }
 }
 
-#ifndef STAGGER
-#define STAGGER 2
-#endif
-// CTAs in step would all save their tiles at one moment, and wait for each other at L2 with their engines idle.
-// So each starts later than the one before, by about the time that L2 needs for its traffic.
-template <class Plan, class Engine>
-SUBCUBER_DEVICE void stagger(const Params& params, const Work& work) {
-  constexpr int kL2BytesPerCycle = 1500;
-  constexpr int kTileBytes = Engine::kThreads * Engine::kAccumulators * sizeof(typename Plan::SlotElement);
-  const long long delay = blockIdx.x / Engine::kCluster * Engine::kCluster * (STAGGER * kTileBytes / kL2BytesPerCycle);
-  for (const long long start = clock64(); clock64() - start < delay;) {}
-}
-
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void feed(const Params& params, const Work& work, typename Engine::Ring& ring) {
   const auto tables = Plan::tables();
-  stagger<Plan, Engine>(params, work);
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
     const auto operand = [&](Range terms, bool is_a) {
       const Location& block = tables.terms[terms.first].source;
       const int batch = params.matrices[block.place].batch_stride ? item.batch : 0;
-      const int side = is_a ? block.row * params.block_m + item.origin.row : block.col * params.block_n + item.origin.col;
+      const int side =
+          is_a ? block.row * params.block_m + item.origin.row : block.col * params.block_n + item.origin.col;
       return Operand{&params.maps[block.place], side, (is_a ? block.col : block.row) * params.block_k, batch};
     };
     SUBCUBER_NO_UNROLL for (int s = item.steps.first; s < item.steps.end; ++s) {
@@ -58,9 +45,7 @@ SUBCUBER_DEVICE void feed(const Params& params, const Work& work, typename Engin
           Engine::load_stage(ring, a, b, k);
           ring.advance();
         }
-#ifndef NO_SLOT_PREFETCH
         if (Slots<Plan, Engine>::kExist && turn == 0) prefetch_slots<Plan, Engine>(params, item, s + 1);
-#endif
       }
     }
   });

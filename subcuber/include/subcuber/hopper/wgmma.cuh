@@ -38,19 +38,14 @@ class Wgmma : public Shape {
   }
   SUBCUBER_DEVICE static constexpr int run_index(int run, int element) { return 2 * run + element; }
 
-  // The CTAs of a cluster share B: each loads some of its boxes for all.
   SUBCUBER_DEVICE static void load_stage(Ring& ring, const Operand& a, const Operand& b, int k) {
     SUBCUBER_UNROLL for (int box = 0; box < Shape::kTileM / kBox; ++box) {
       const int row = a.side + box * kBox;
       ring.load(a, kAIsKMajor ? a.k + k : row, kAIsKMajor ? row : a.k + k, ring.a(ring.stage()) + box * kBoxBytes);
     }
-    SUBCUBER_UNROLL for (int first = 0; first < Shape::kTileN / kBox; first += Shape::kCluster) {
-      const int box = first + blockIdx.x % Shape::kCluster, col = b.side + box * kBox;
-      const int along = kBIsKMajor ? b.k + k : col, across = kBIsKMajor ? col : b.k + k;
-      char* to = ring.b(ring.stage()) + box * kBoxBytes;
-      if constexpr (Shape::kCluster == 1) ring.load(b, along, across, to);
-      else if (box < Shape::kTileN / kBox) ring.load_for_cluster(b, along, across, to);
-    }
+    ring.template load_b<Shape::kTileN / kBox>(b, [&](int box) {
+      return kBIsKMajor ? int2{b.k + k, b.side + box * kBox} : int2{b.side + box * kBox, b.k + k};
+    });
   }
 
   SUBCUBER_DEVICE Wgmma(Ring& ring, int thread) : ring_(ring), group_(__shfl_sync(~0u, thread / 128, 0)) {
@@ -60,8 +55,9 @@ class Wgmma : public Shape {
   SUBCUBER_DEVICE void multiply(float (&accumulators)[kAccumulators], int k_tiles, bool accumulate) {
     using namespace cute;
     using MmaShape = cute::Shape<_64, Int<Shape::kTileN>, _64>;
-    auto mma = make_tiled_mma(GMMA::ss_op_selector<Element, Element, float, MmaShape, major(kAIsKMajor), major(kBIsKMajor)>(),
-                              cute::Layout<cute::Shape<Int<kSharers>, _1, _1>>{});
+    auto mma = make_tiled_mma(
+        GMMA::ss_op_selector<Element, Element, float, MmaShape, major(kAIsKMajor), major(kBIsKMajor)>(),
+        cute::Layout<cute::Shape<Int<kSharers>, _1, _1>>{});
     const auto slice = mma.get_slice(kForm == kCooperative ? 128 * group_ : 0);
     const auto a = slice.make_fragment_A(slice.partition_A(stages<Shape::kTileM, kAIsKMajor>(ring_.a(0))));
     const auto b = slice.make_fragment_B(slice.partition_B(stages<Shape::kTileN, kBIsKMajor>(ring_.b(0))));
@@ -105,7 +101,8 @@ class Wgmma : public Shape {
   }
 
   // A chunk is one box of C for the warpgroup. It goes out through two staging buffers in turn.
-  SUBCUBER_DEVICE void store_chunk(const TensorMap& map, int batch, Coord tile, int chunk, const Vector<float, 2> (&runs)[16]) {
+  SUBCUBER_DEVICE void store_chunk(const TensorMap& map, int batch, Coord tile, int chunk,
+                                   const Vector<float, 2> (&runs)[16]) {
     const int lane = threadIdx.x % 32, row = threadIdx.x / 32 % 4 * 16 + lane % 16;
     char* buffer = ring_.staging() + (2 * group_ + (buffer_ ^= 1)) * kBoxBytes;
     if (is_leader()) cute::tma_store_wait<1>();
@@ -145,8 +142,11 @@ class Wgmma : public Shape {
     using namespace cute;
     const auto data = make_smem_ptr(reinterpret_cast<Element*>(shared));
     constexpr cute::Shape<Int<kSide>, Int<Shape::kTileK>, Int<Shape::kStages>> shape;
-    if constexpr (kIsKMajor) return make_tensor(data, tile_to_shape(GMMA::Layout_K_SW128_Atom<Element>{}, shape));
-    else return make_tensor(data, tile_to_shape(GMMA::Layout_MN_SW128_Atom<Element>{}, shape, cute::Step<_2, _1, _3>{}));
+    if constexpr (kIsKMajor) {
+      return make_tensor(data, tile_to_shape(GMMA::Layout_K_SW128_Atom<Element>{}, shape));
+    } else {
+      return make_tensor(data, tile_to_shape(GMMA::Layout_MN_SW128_Atom<Element>{}, shape, cute::Step<_2, _1, _3>{}));
+    }
   }
 
   SUBCUBER_DEVICE void wait_for_turn() { cutlass::arch::NamedBarrier::sync(256, kTurnBarrier + group_); }
