@@ -13,10 +13,10 @@ from kernel_runner.building import build_kernels, building_libraries
 from kernel_runner.entrants import Entrant, Gemm, generated
 from kernel_runner.oracles import Errors, common_density, integer_fault, normal_fault
 from kernel_runner.results import Result, Status
-from kernel_runner.split_k import useful_splits
 from kernel_runner.telemetry import Telemetry
 from subcuber.errors import DeviceError, SubcuberError
 from subcuber.plan.problem import Problem
+from subcuber.plan.split_k import useful_splits
 from subcuber.runtime.device import Device, checked
 from subcuber.runtime.launcher import check_runs_on
 from subcuber.runtime.timing import SUSTAINED, Contender, Effort, fastest, race

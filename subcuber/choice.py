@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 DEFAULT_MAX_LEVELS = {2: 1, 4: MAX_LEVEL, 8: MAX_LEVEL}  # by element size
 # cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error.
 MIN_SPEEDUP = 1.02
+# A small product can gain from a level only by having more tiles, which is not worth its rounding error.
+MIN_SIDE_PER_LEVEL = 384  # "auto" takes level L when no side is under 2^L times this
 # Without measurements, "auto" takes one level over cuBLAS's own products, where the sums are sure to be cheap.
 UNMEASURED_MIN_SIDE = 8192
 
@@ -78,7 +80,9 @@ def decide(problem: Problem, hardware: Hardware, gpu_name: str | None, request: 
 
 def contenders(problem: Problem, gpu: Gpu, request: Request, packed: bool) -> list[Kernel]:
     """The generated kernels that a request admits."""
-    levels = range(request.deepest_level(problem.dtype) + 1) if request.level is None else [request.level]
+    worthwhile = max((min(problem.m, problem.n, problem.k) // MIN_SIDE_PER_LEVEL).bit_length() - 1, 0)
+    deepest = min(request.deepest_level(problem.dtype), worthwhile)
+    levels = range(deepest + 1) if request.level is None else [request.level]
     kernels = list_kernels(gpu, problem.dtype, levels, [request.scheme] if request.scheme else [])
 
     def is_worth_planning(kernel: Kernel) -> bool:

@@ -1,9 +1,19 @@
-"""The `device` fixture, and what the `gpu` marker means."""
+"""Tiers, the strict switch, the `device` fixture, and what the `gpu` marker means."""
 
 import pytest
 
 from subcuber.errors import DeviceError
 from subcuber.runtime.device import get_device
+from subcuber.tuning import store
+
+TIERS = ("smoke", "extended", "full")
+FAMILIES = ("volta", "ampere", "hopper")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=TIERS, default="smoke", help="how many kernels, layouts and sizes to test")
+    parser.addoption("--kernel-regex", default="", help="test only the kernels whose names match")
+    parser.addoption("--strict-kernels", action="store_true", help="a skipped or refused kernel case fails")
 
 
 def pytest_runtest_setup(item):
@@ -14,6 +24,23 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs a GPU: {error}")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("strict_kernels") and any(map(item.get_closest_marker, FAMILIES)):
+        report.outcome, report.longrepr = "failed", f"--strict-kernels: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture
 def device():
     return get_device()
+
+
+@pytest.fixture(autouse=True)
+def tuning_file(tmp_path_factory, monkeypatch):
+    """No test sees or changes the developer's own."""
+    path = tmp_path_factory.mktemp("tuning") / "tuning.json"
+    monkeypatch.setenv("SUBCUBER_TUNING_FILE", str(path))
+    store._entries_of_process.cache_clear()
+    return path

@@ -7,18 +7,19 @@ import pytest
 
 from subcuber.api import prepared, routes
 from subcuber.api.execute import multiply
-from subcuber.choice import Request, Vendor, choose
+from subcuber.choice import Request, choose
 from subcuber.dtypes import DTYPES, F16, F32
 from subcuber.errors import DeviceMemoryError
 from subcuber.gpus import HOPPER
+from subcuber.plan import rates
+from subcuber.plan.cost import kernel_geometry
 from subcuber.plan.problem import Problem, Strides
 from subcuber.plan.schedule import Family
+from subcuber.ranking import Vendor
 from subcuber.runtime import cublas
 from subcuber.runtime.arrays.numpy_arrays import NumpyArrays
 
-H100 = SimpleNamespace(
-    name="H100", ordinal=0, gpu=HOPPER, capability=90, multiprocessors=132, shared_bytes=HOPPER.shared_bytes
-)
+H100 = SimpleNamespace(name="H100", ordinal=0, capability=90, shared_bytes=HOPPER.shared_bytes, **rates.H100._asdict())
 
 
 def cube(dtype, side):
@@ -29,14 +30,17 @@ def cube(dtype, side):
 def test_auto_takes_a_scheme_for_large_products_only(dtype):
     assert choose(cube(dtype, 256), H100, Request()) == [Vendor.CUBLAS]
     best, *_, last = choose(cube(dtype, 16384), H100, Request())
-    assert best.level >= 1 and last is Vendor.CUBLAS
+    assert best.level >= 1
+    assert last is Vendor.CUBLAS or kernel_geometry(last, cube(dtype, 16384), rates.H100).workspace_bytes == 0
 
 
 def test_auto_goes_no_deeper_than_max_level():
     assert choose(cube(F16, 32768), H100, Request())[0].level == 1
     assert choose(cube(F32, 16384), H100, Request())[0].level > 1
     assert choose(cube(F32, 16384), H100, Request(max_level=1))[0].level == 1
-    assert choose(cube(F32, 16384), H100, Request(max_level=0)) == [Vendor.CUBLAS]
+    assert all(
+        each is Vendor.CUBLAS or each.level == 0 for each in choose(cube(F32, 16384), H100, Request(max_level=0))
+    )
 
 
 def test_auto_has_no_cublas_for_odd_strides_packs_or_the_host():

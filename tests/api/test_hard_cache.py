@@ -24,7 +24,7 @@ import hashlib, sys
 import cupy, numpy, subcuber
 from subcuber.runtime import compiler
 if sys.argv[1] == "warm":
-    del compiler._run_nvrtc
+    del compiler.run_nvrtc
 a = cupy.asarray(numpy.random.default_rng(0).standard_normal((1024, 1024)))
 print(hashlib.sha256(subcuber.matmul(a, a, level=1).get().tobytes()).hexdigest())
 """

@@ -55,7 +55,23 @@ class TorchTensors(Library):
         return torch._C._cuda_getCurrentRawStream(ordinal)
 
     def on_stream(self, stream: int, ordinal: int) -> AbstractContextManager[Any]:
-        return torch.cuda.stream(torch.cuda.get_stream_from_external(stream, ordinal))
+        return _OnStream(stream, ordinal)
+
+
+class _OnStream:
+    """Does what torch.cuda.stream does, which alone takes most of the host time that a call may use."""
+
+    def __init__(self, stream: int, ordinal: int) -> None:
+        self._wanted = torch._C._cuda_getStreamFromExternal(stream, ordinal)
+        self._previous = torch._C._cuda_getCurrentStream(ordinal)
+        self._previous_device = torch._C._cuda_getDevice()
+
+    def __enter__(self) -> None:
+        torch._C._cuda_setStream(*self._wanted)
+
+    def __exit__(self, *exception: object) -> None:
+        torch._C._cuda_setStream(*self._previous)  # this also changes the current device
+        torch._C._cuda_maybeExchangeDevice(self._previous_device)
 
 
 TORCH = TorchTensors()

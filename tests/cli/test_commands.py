@@ -1,0 +1,104 @@
+"""`subcuber explain`, `compile` and `doctor`, as a user types them."""
+
+import pytest
+
+from subcuber.cli import main
+from subcuber.errors import ToolchainError
+from subcuber.runtime import compiler, toolchain
+from subcuber.runtime.device import present_device
+
+WINOGRAD = "hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256"
+QUICK = "hopper_f64_sw_interleaved_presum_128x128"
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_explain_prints_a_plan_that_a_person_can_follow(run):
+    status, out, _ = run("explain", "--kernel", WINOGRAD, "--m=8192")
+    assert status == 0
+    for line in (
+        "A is 2 x 2 blocks of 4096 x 4096",
+        "= 1/2 A[1,0] + 1/2 A[1,1]",
+        "acc = A[0,0] @ B[0,0]",
+        "acc += A[0,1] @ B[1,0]\n    C[0,0] = acc",
+        "3 slot stores and 3 slot loads: 204.0 MiB",
+        "sums read 8 blocks and write 8: 512.0 MiB",
+        "a_sums: 128.0 MiB",
+    ):
+        assert line in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        (["--gpu_arch=hopper", "--m=256"], "runs cuBLAS: the cost model expects no kernel"),
+        (["--gpu_arch=hopper", "--m=16384", "--dtype=F16"], f"runs {WINOGRAD}: the cost model ranks it first"),
+        (["--gpu_arch=hopper", "--m=4096", "--scheme=sw", "--scheme=2x2x3"], "runs hopper_f32_sw_2x2x3r11_"),
+        (["--gpu_arch=ada", "--m=4096"], "runs cuBLAS: the cost model has no measurements for ada"),
+        (["--gpu_arch=ampere", "--m=16384"], "runs ampere_f32_sw_cublas_leaf: the cost model has no measurements"),
+    ],
+)
+def test_explain_says_what_is_chosen_and_why(run, arguments, verdict):
+    status, out, _ = run("explain", *arguments)
+    assert status == 0 and verdict in out.splitlines()[0]
+
+
+def test_compile_writes_source_and_cubin_and_a_warm_start_compiles_nothing(run, tmp_path, monkeypatch):
+    assert run("compile", "--kernel", QUICK, "-o", tmp_path / "first")[0] == 0
+    source = (tmp_path / "first" / f"{QUICK}.cu").read_text()
+    assert "// acc += A[0,1] @ B[1,0]" in source and "hopper::Dmma<" in source and len(source.splitlines()) < 200
+    cubin = (tmp_path / "first" / f"{QUICK}.cubin").read_bytes()
+    assert cubin.startswith(b"\x7fELF") and b"subcuber_products" in cubin
+
+    monkeypatch.setattr(compiler, "write_entry", lambda *_: pytest.fail("compiled again"))
+    assert run("compile", "--gpu_arch=sm90", f"--kernel_regex=^{QUICK}$", "-o", tmp_path / "second")[0] == 0
+    assert (tmp_path / "second" / f"{QUICK}.cubin").read_bytes() == cubin
+
+
+def test_cuda_13_says_what_volta_needs(run, tmp_path):
+    if toolchain.find_toolchain().version < (13, 0):
+        pytest.skip("CUDA 12 can target Volta")
+    for flags, expected in ([], 1), (["--skip-unsupported"], 0):
+        status, _, err = run("compile", "--gpu_arch=volta", "-o", tmp_path / "out", *flags)
+        assert status == expected and "subcuber[cu12]" in err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["explain", "--m=0"], "a size must be from 1"),
+        (["explain", "--kernel=nope"], "no kernel named 'nope'"),
+        (["explain", "--scheme=missing.json"], "missing.json"),
+        (["compile", "--kernel_regex=("], "not a regular expression"),
+        (["compile", "--kernel_regex=nothing"], "no kernel for"),
+        (["compile", "--standalone", "--gpu_arch=hopper", "--dtype=f64"], "exports one kernel"),
+        *([] if present_device() else [(["tune"], "NVIDIA driver")]),
+    ],
+)
+def test_bad_input_gets_one_line(run, arguments, cause):
+    status, out, err = run(*arguments)
+    assert status != 0 and not out and len(err.splitlines()) == 1 and cause in err
+
+
+def test_doctor_reports_each_part(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUBCUBER_CACHE_DIR", str(tmp_path))
+    status, out, _ = run("doctor")
+    assert status == 0 and f"{tmp_path}: 0 entries" in out and "cutlass_library" in out and "NVRTC 1" in out
+    assert {"GPU", "driver", "compiler", "headers", "cache"} <= {line.split()[0] for line in out.splitlines()}
+
+
+def test_doctor_says_what_to_install(run, monkeypatch):
+    def missing():
+        raise ToolchainError(f"the NVRTC compiler was not found: {toolchain.INSTALL_HINT}")
+
+    monkeypatch.setattr(toolchain, "find_toolchain", missing)
+    status, out, _ = run("doctor")
+    assert status == 1 and 'pip install "subcuber[cu13]"' in out

@@ -1,0 +1,46 @@
+"""Runs one kernel on the GPU against both oracles."""
+
+from contextlib import closing
+
+import pytest
+
+from kernel_runner.bench import Bench
+from kernel_runner.data import DataKernels, reference_dtype
+from kernel_runner.entrants import generated
+from kernel_runner.oracles import common_density, integer_fault, normal_fault
+from subcuber.errors import ScheduleError
+from subcuber.runtime.memory import DeviceBuffer
+
+REPEATS = 20
+
+
+def check_on_gpu(kernel, problem, device):
+    """The entrant is that kernel or nothing: no path from here reaches another."""
+    try:
+        gemm = generated(kernel).load(problem, device)
+    except ScheduleError as refusal:
+        pytest.skip(f"refused: {refusal}")
+    with closing(Bench(problem, device)) as bench:
+        bench.allocate_workspace(gemm.workspace_bytes)
+
+        def run():
+            bench.workspace.fill_with_nan()
+            bench.c.fill_with_nan()
+            gemm.prepare(bench.pointers, 0)
+            gemm(bench.pointers, 0)
+
+        judge = bench.use_normal_data()
+        run()
+        assert normal_fault(judge(), kernel, problem.k) is None
+        data = DataKernels(problem.dtype, device)
+        with DeviceBuffer(device, bench.c.size // problem.dtype.size * reference_dtype(problem.dtype).size) as first:
+            data.widen(bench.c, first)
+            for _ in range(REPEATS - 1):
+                run()
+                assert data.compare(bench.c, first, 1).unequal == 0, "equal calls gave unequal bits"
+
+        judge = bench.use_integers(common_density([kernel], problem.k))
+        run()
+        errors = judge()
+        assert errors.reference_squares > 0
+        assert integer_fault(errors, kernel, problem.k) is None

@@ -1,0 +1,44 @@
+"""Every valid published scheme up to rank 60 becomes a right kernel. SUBCUBER_SCHEMES names their folder."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kernels.oracles import check_on_gpu
+
+from subcuber.dtypes import F32, F64
+from subcuber.gpus import HOPPER
+from subcuber.plan.catalog import list_kernels
+from subcuber.plan.derive import derive_plan
+from subcuber.plan.interpreter import interpret
+from subcuber.plan.problem import Problem
+from subcuber.scheme import load_scheme
+
+FOLDER = os.environ.get("SUBCUBER_SCHEMES")
+ENTRIES = json.loads(Path(FOLDER, "expected.json").read_text()) if FOLDER else []
+NO_FOLDER = pytest.param(None, marks=pytest.mark.skip(reason="SUBCUBER_SCHEMES names no folder of published schemes"))
+VALID = [pytest.param(e, id=f"{e['file']}:{e['key']}") for e in ENTRIES if e["kind"] == "Q" and e["rank"] <= 60]
+
+pytestmark = [
+    pytest.mark.parametrize("entry", VALID or [NO_FOLDER]),
+    pytest.mark.parametrize(("dtype", "family"), [(F32, "interleaved_presum"), (F64, "stream")], ids=str),
+]
+
+
+def kernel_of(entry, dtype, family):
+    scheme = load_scheme(Path(FOLDER, entry["file"]), entry["key"])
+    return next(kernel for kernel in list_kernels(HOPPER, dtype, [1], [scheme]) if kernel.schedule.family == family)
+
+
+def test_on_the_interpreter(entry, dtype, family):
+    random = np.random.default_rng(entry["rank"])
+    shapes = ((128 * entry["m"] - 3, 32 * entry["k"] - 5), (32 * entry["k"] - 5, 256 * entry["n"] - 7))
+    a, b = (random.integers(-1, 2, shape).astype(dtype.numpy) for shape in shapes)
+    assert np.array_equal(interpret(derive_plan(kernel_of(entry, dtype, family)), a, b), a @ b)
+
+
+@pytest.mark.gpu
+def test_on_the_gpu(entry, dtype, family, device):
+    check_on_gpu(kernel_of(entry, dtype, family), Problem.row_major(dtype, 1931, 2309, 1027), device)
