@@ -4,7 +4,7 @@ from subcuber.codegen.tables import PLACES, Routine, literal
 from subcuber.plan.notation import describe_sum
 
 
-def routine_struct(number: int, routine: Routine) -> str:
+def routine_struct(number: int, routine: Routine, reads_lone_blocks: bool) -> str:
     body = routine.body
     inputs = len(body.inputs)
 
@@ -23,6 +23,7 @@ def routine_struct(number: int, routine: Routine) -> str:
     return f"""struct Routine{number} {{
   static constexpr Place kSource = {PLACES[routine.source]}, kTarget = {PLACES[routine.target]};
   static constexpr int kInputs = {inputs};
+  static constexpr bool kReadsLoneBlocks = {str(reads_lone_blocks).lower()};
 
   template <class Load>
   SUBCUBER_DEVICE static void gather(Load load) {{

@@ -42,7 +42,7 @@ def generate_source(plan: Plan, exported: bool = False) -> str:
             *opening,
             f"using Element = {schedule.dtype.cuda_name};\nusing Acc = {schedule.dtype.accumulator.cuda_name};\n",
             tables.declarations(),
-            *(routine_struct(number, routine) for routine, number in tables.routines.items()),
+            *(routine_struct(n, routine, n not in tables.summing_routines) for routine, n in tables.routines.items()),
             _plan_struct(plan, tables),
             *(linkage + function for function in functions),
             *closing,

@@ -54,6 +54,7 @@ class Tables:
         self.jobs: list[str] = []
         self.groups: list[str] = []
         self.routines: dict[Routine, int] = {}
+        self.summing_routines: set[int] = set()  # those with a job whose inputs are more than lone blocks
         self.side_routines: set[int] = set()  # those that run beside programs
         self.own_routines: set[int] = set()  # those that run in a launch of their own
         self._term_runs: dict[tuple[str, ...], int] = {}
@@ -86,6 +87,8 @@ class Tables:
             self.programs.append(f"{_range(len(self.steps), program)},")
             self.steps += map(self._step, program)
         for number, jobs in groups.items():
+            if any([c for c, _ in job.sources] != [1] for job in jobs):
+                self.summing_routines.add(number)
             self.groups.append(f"{{{number}, {_range(len(self.jobs), jobs)}}},")
             self.jobs += (f"{{{self._terms(job.sources)}, {_location(job.target)}}}," for job in jobs)
         return work

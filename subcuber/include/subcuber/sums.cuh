@@ -63,18 +63,19 @@ SUBCUBER_DEVICE void run_jobs(const Params& params, Range jobs, unsigned worker,
     SUBCUBER_NO_UNROLL for (int left = kPatches - 1; has_patch; --left, at = at + strips.step()) {
       has_patch = left > 0 && strips.contains(at + strips.step());
       Values inputs[kInputs] = {};
-      SUBCUBER_NO_UNROLL for (int term = terms.first; term < terms.end; ++term) {
+      SUBCUBER_NO_UNROLL for (int term = terms.first;; ++term) {
         const Acc coefficient = tables.terms[term].coefficient;
         // Each f64 instruction on the side stalls the tensor cores, whose pipe it shares: even a comparison.
-        if (term == terms.first && has_same_bits(coefficient, Acc(1))) {
+        if (Routine::kReadsLoneBlocks || (term == terms.first && has_same_bits(coefficient, Acc(1)))) {
           SUBCUBER_UNROLL for (int i = 0; i < kInputs; ++i) inputs[i] = convert<Acc>(fetched[i]);
         } else {
           SUBCUBER_UNROLL for (int i = 0; i < kInputs; ++i) {
             inputs[i] = inputs[i] + coefficient * convert<Acc>(fetched[i]);
           }
         }
-        const bool is_last = term + 1 == terms.end;
+        const bool is_last = Routine::kReadsLoneBlocks || term + 1 == terms.end;
         if (!is_last || has_patch) fetch(is_last ? terms.first : term + 1, is_last ? at + strips.step() : at);
+        if (is_last) break;
       }
 
       const auto blocks = block_offsets();

@@ -49,7 +49,7 @@ struct Step {
 };
 
 // A routine's input at an offset is the sum of the terms, each shifted by that offset. Its outputs are stored
-// at their offsets from the target.
+// at their offsets from the target. With the routine's kReadsLoneBlocks, there is one term, and its coefficient is 1.
 struct Job {
   Range terms;
   Location target;

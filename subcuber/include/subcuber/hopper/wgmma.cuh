@@ -25,7 +25,7 @@ class Wgmma : public Shape {
   using Ring = hopper::Ring<Shape>;
   static constexpr int kTurns = 2 / kSharers, kItemN = kTurns * Shape::kTileN;
   static constexpr int kAccumulators = Shape::kTileM * Shape::kTileN / (128 * kSharers);
-  static constexpr int kReleases = kSharers * Shape::kCluster, kSideRegisters = 72;
+  static constexpr int kReleases = kSharers * Shape::kCluster, kSideRegisters = 88;
   static constexpr int kStagingBytes = 4 * kBoxBytes, kRun = 2;
   static constexpr bool kStagesOutput = true;
 
