@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from subcuber.plan.derive import draft_plan
 from subcuber.plan.engines import Engine, engine_for
-from subcuber.plan.geometry import Geometry, block_extents
+from subcuber.plan.geometry import Geometry, block_extents, round_up
 from subcuber.plan.ir import Buffer, Plan
 from subcuber.plan.levels import dims_of, levels_of
 from subcuber.plan.problem import Layout, Problem
@@ -16,6 +16,8 @@ from subcuber.plan.schedule import Family, Kernel
 from subcuber.plan.traffic import LaunchTraffic, launch_traffic
 
 LARGEST_TILE_BYTES = 128 * 1024  # of accumulators
+SECTOR_BYTES = 32
+CUBLAS_TILE, CUBLAS_MAX_PADDING = 128, 1.08
 
 
 class Cost(NamedTuple):
@@ -42,10 +44,12 @@ def predict(geometry: Geometry, hardware: Hardware, rates: Rates | None = None) 
 
 
 def predict_cublas(problem: Problem, hardware: Hardware, rates: Rates | None = None) -> Cost:
-    """It has tiles of many sizes, so it is taken to fill every wave."""
+    """It has tiles of many sizes, so it is taken to fill every wave, and to pad little."""
     rates = rates or RATES[problem.dtype.size]
     rate = rates.cublas_unaligned if Layout.ANY in problem.layouts else rates.cublas
-    return Cost(products=problem.flops / (rate * hardware.multiprocessors), launches=LAUNCH_SECONDS)
+    m, n = (min(round_up(side, CUBLAS_TILE), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
+    flops = 2 * m * n * problem.k * problem.batch
+    return Cost(products=flops / (rate * hardware.multiprocessors), launches=LAUNCH_SECONDS)
 
 
 def least_seconds(kernel: Kernel, problem: Problem, hardware: Hardware) -> float:
@@ -61,7 +65,25 @@ def _engine_rate(engine: Engine, rates: Rates) -> float:
         return rates.cublas
     tile_bytes = engine.tile.m * engine.tile.n * engine.schedule.dtype.accumulator.size
     share = rates.small_tile ** max(math.log2(LARGEST_TILE_BYTES / tile_bytes), 0)
+    if engine.schedule.cluster == 1:
+        share *= rates.unpaired
     return rates.engine * share * (1 if engine.uses_tma else PORTABLE_SHARE)
+
+
+def _feed_bytes(geometry: Geometry, a: Buffer, b: Buffer) -> float:
+    """What one CTA loads for a product. TMA takes twice as long over lines that start within sectors."""
+
+    def weight(buffer: Buffer) -> int:
+        _, _, strides, dtype = geometry.views[buffer]
+        return dtype.size * (2 if max(strides.row, strides.col) * dtype.size % SECTOR_BYTES else 1)
+
+    tile, turns = geometry.engine.tile, geometry.engine.item.n // geometry.engine.tile.n
+    return turns * (tile.m * weight(a) + tile.n * weight(b) / geometry.engine.schedule.cluster) * geometry.block.k
+
+
+def _roughly_longer(first: float, second: float) -> float:
+    """Of two things that overlap. Where they take about as long, each stalls the other a little."""
+    return (first**8 + second**8) ** (1 / 8)
 
 
 @lru_cache(maxsize=256)
@@ -74,8 +96,9 @@ def _launch_costs(geometry: Geometry, hardware: Hardware, rates: Rates) -> Itera
     for traffic in _traffic(geometry.plan):
         blocks = traffic.job_reads + traffic.job_writes
         job_bytes = geometry.bytes_of(blocks)
+        moved_bytes = geometry.bytes_of(traffic.job_loads + traffic.job_writes)
         is_strided = any(layouts.get(buffer) is Layout.ANY for buffer in blocks)
-        at_memory_rate = job_bytes / hardware.memory_rate
+        at_memory_rate = (job_bytes + rates.rereads * (moved_bytes - job_bytes)) / hardware.memory_rate
         if not traffic.programs:
             yield Cost(
                 sums=at_memory_rate / (rates.strided_sums if is_strided else rates.sums), launches=LAUNCH_SECONDS
@@ -83,9 +106,8 @@ def _launch_costs(geometry: Geometry, hardware: Hardware, rates: Rates) -> Itera
             continue
         cost = _programs_cost(geometry, traffic, hardware, rates)
         # Side warps wait for every block that they read, shared or not.
-        side_bytes = geometry.bytes_of(traffic.job_loads + traffic.job_writes)
-        side_rate = rates.side_rate * hardware.multiprocessors * (rates.strided_sums / rates.sums if is_strided else 1)
-        yield cost._replace(sums=max(at_memory_rate * rates.side_cost, side_bytes / side_rate - cost.total))
+        side_rate = (rates.strided_side_rate if is_strided else rates.side_rate) * hardware.multiprocessors
+        yield cost._replace(sums=max(at_memory_rate * rates.side_cost, moved_bytes / side_rate - cost.total))
 
 
 def _programs_cost(geometry: Geometry, traffic: LaunchTraffic, hardware: Hardware, rates: Rates) -> Cost:
@@ -101,7 +123,10 @@ def _programs_cost(geometry: Geometry, traffic: LaunchTraffic, hardware: Hardwar
         result = values * dtype.accumulator.size * rates.transfer
     else:
         result = values * dtype.size * (rates.transfer + (rates.strided_result if plan.layouts.c is Layout.ANY else 0))
-    products = per_multiprocessor * total.products * (product + rates.product)
+    products = per_multiprocessor * sum(
+        count * (_roughly_longer(product, _feed_bytes(geometry, *operands) / rates.feed) + rates.product)
+        for operands, count in traffic.operands.items()
+    )
     slot_bytes = (total.slot_stores + total.slot_loads) * geometry.slot_bytes
     slots = per_multiprocessor * (slot_bytes * rates.transfer + total.results * result)
     # CTAs take the items in turn, so the first CTA has the most of them.

@@ -1,4 +1,4 @@
-"""The constants of the cost model. scripts/fit_cost_model.py fits them; docs/performance.md gives the method."""
+"""The constants of the cost model. scripts/cost_model fits them; docs/performance.md gives the method."""
 
 from typing import NamedTuple
 
@@ -19,22 +19,31 @@ class Rates(NamedTuple):
 
     engine: float  # FLOP/s of one multiprocessor, with the largest tile
     small_tile: float  # its share of that with half as many outputs in a tile
+    unpaired: float  # its share without a cluster of two CTAs
+    feed: float  # bytes a second from L2 into one multiprocessor
     idle: float  # what an idle multiprocessor costs: under 1 where the others get its power
     product: float  # seconds to start one product of a tile
     transfer: float  # seconds for each byte of a slot or result, in one CTA
     strided_result: float  # the same, in addition, for a C that is not aligned
-    sums: float  # the share of the memory's rate that a launch of jobs reaches
+    sums: float  # the share of the memory's rate that a launch of jobs reaches; over 1 where products get its power
     strided_sums: float  # the same where it reads or writes a matrix that is not aligned
+    rereads: float  # the cost of a job's load that the cache serves, beside one from memory
     side_rate: float  # bytes a second for one multiprocessor's side warps
+    strided_side_rate: float
     side_cost: float  # what side jobs take from the products, as a share of their time at the memory's rate
     cublas: float  # FLOP/s of one multiprocessor
     cublas_unaligned: float  # the same where an operand or the result is not aligned
 
 
+# fmt: off
 RATES = {
-    2: Rates(5.2e12, 0.92, 0.5, 0.5e-6, 12e-12, 60e-12, 0.75, 0.4, 9e9, 0.6, 5.0e12, 1.5e12),
-    4: Rates(0.426e12, 0.9, 1.0, 0.5e-6, 15e-12, 20e-12, 0.7, 0.6, 6e9, 0.3, 0.39e12, 0.38e12),
-    8: Rates(0.435e12, 0.9, 0.7, 0.5e-6, 15e-12, 10e-12, 0.75, 0.7, 6e9, 0.6, 0.42e12, 0.40e12),
+    2: Rates(5.45e12, 0.946, 0.95, 6.55e10, 0.374, 3.92e-8, 3.44e-11, 1.88e-10,
+             0.902, 0.762, 0.5, 9.54e9, 3.63e9, 1.16, 5.03e12, 1.06e12),
+    4: Rates(4.27e11, 0.916, 1, 6e10, 1, 1.09e-7, 2.55e-11, 1.41e-10,
+             0.796, 0.719, 0.365, 6e9, 5e9, 1.18, 3.85e11, 3.7e11),
+    8: Rates(4.45e11, 0.9, 0.98, 6e10, 0.591, 2.33e-6, 3.36e-11, 2.83e-12,
+             0.815, 0.844, 0.899, 5.4e9, 7.23e9, 1.24, 4.02e11, 3.23e11),
 }
+# fmt: on
 LAUNCH_SECONDS = 3e-6
 PORTABLE_SHARE = 0.7  # of the engine's rate, for the portable skeleton

@@ -15,6 +15,7 @@ class ProgramTraffic(NamedTuple):
 
 class LaunchTraffic(NamedTuple):
     programs: tuple[ProgramTraffic, ...]
+    operands: Counter[tuple[Buffer, Buffer]]  # where the products find their A and B
     job_loads: Counter[Buffer]
     job_reads: Counter[Buffer]  # those loads that reach memory
     job_writes: Counter[Buffer]
@@ -27,8 +28,10 @@ class LaunchTraffic(NamedTuple):
 def launch_traffic(launch: Launch) -> LaunchTraffic:
     """Jobs with one body run side by side, so a block that they share is read from memory once."""
     reads = {(id(job.body), block) for job in launch.jobs for block in job.reads}
+    products = (step for program in launch.programs for step in program if isinstance(step, Product))
     return LaunchTraffic(
         tuple(map(_program_traffic, launch.programs)),
+        Counter((product.a[0].source.buffer, product.b[0].source.buffer) for product in products),
         Counter(block.buffer for job in launch.jobs for block in job.reads),
         Counter(block.buffer for _, block in reads),
         Counter(block.buffer for job in launch.jobs for block in job.writes),

@@ -75,7 +75,7 @@ class Dmma(HopperEngine):
 
 class Ffma(HopperEngine):
     name = "ffma"
-    tile_sides = ((64, 128), (128, 256), (16, 32))
+    tile_sides = ((64, 128, 192), (128, 192, 256), (16, 32))
 
     def operand_layout(self, side: Buffer, layout: Layout) -> Layout:
         """One 16-byte load must give four values of the same k."""
