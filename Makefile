@@ -2,6 +2,7 @@
 #
 #   make run                    race level 0 and one level-1 kernel against cuBLAS
 #   make test, make lint
+#   make eval-quick, make eval  the experiments of ArtifactEval.md
 #   make, make all              compile every kernel into build/, and leave build/kernel_runner
 #   make kernel_runner_hopper   one family's kernels; also _ampere and _volta
 #   make no_cuda_declarations   a runner with only cuBLAS and cuBLASLt
@@ -21,7 +22,7 @@ FAMILIES := volta ampere hopper
 FAMILY_RUNNERS := $(FAMILIES:%=kernel_runner_%)
 LAUNCHERS := $(addprefix build/,kernel_runner kernel_runner_no_cuda_declarations $(FAMILY_RUNNERS))
 
-.PHONY: all run test lint setup clean no_cuda_declarations $(FAMILY_RUNNERS) $(LAUNCHERS)
+.PHONY: all run test lint eval eval-quick setup clean no_cuda_declarations $(FAMILY_RUNNERS) $(LAUNCHERS)
 
 all: $(FAMILY_RUNNERS)
 
@@ -40,6 +41,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+eval eval-quick: $(VENV)/has-torch
+	$(BIN)/python -m scripts.evaluate --scale=$(if $(findstring quick,$@),quick,full)
 
 setup: $(VENV)/has-tools
 
@@ -66,4 +70,9 @@ $(VENV)/has-package: pyproject.toml
 
 $(VENV)/has-tools: $(VENV)/has-package
 	$(BIN)/python -m pip install --editable ".[$(EXTRA),dev,plot]"
+	@touch $@
+
+# PyTorch pins its own CUDA wheels, so pip must see both sets of requirements at once.
+$(VENV)/has-torch: $(VENV)/has-tools
+	$(BIN)/python -m pip install --editable ".[$(EXTRA),plot]" torch
 	@touch $@

@@ -21,7 +21,7 @@ from subcuber.gpus import HOPPER, Gpu
 from subcuber.plan.catalog import ALL_LEVELS, DEFAULT_SCHEMES
 from subcuber.plan.problem import Problem
 from subcuber.runtime.device import Device, get_device
-from subcuber.runtime.timing import Effort
+from subcuber.runtime.timing import SUSTAINED
 from subcuber.scheme import Scheme
 
 OUTPUT = options.Read("file", paths.read_output_path)
@@ -79,7 +79,8 @@ def command(
         click.echo("\n".join(entrant.name for entrant in selection.selected()))
         return 0
     if device:
-        results = run_on_gpu(problems, selection.entrants(), gpu, device, Effort(warmup=warmup, iterations=iterations))
+        effort = SUSTAINED._replace(warmup=warmup, iterations=iterations)
+        results = run_on_gpu(problems, selection.entrants(), gpu, device, effort)
     else:
         results = run_without_gpu(problems, selection.entrants(), gpu, why_not)
     if json_path or csv_path or plot_path:

@@ -21,9 +21,13 @@ def as_json(results: Sequence[Result], context: Mapping[str, Any]) -> bytes:
 
 def as_csv(results: Sequence[Result], context: Mapping[str, Any]) -> bytes:
     """Each row repeats the context, so that files can be joined."""
-    rows = [{**asdict(result), **context} for result in results]
+    return rows_as_csv([{**asdict(result), **context} for result in results])
+
+
+def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    """Every row has the first one's keys."""
     text = io.StringIO()
-    csv.writer(text).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+    csv.writer(text).writerows([list(rows[0]), *([_cell(row[key]) for key in rows[0]] for row in rows)])
     return text.getvalue().encode(errors="backslashreplace")
 
 

@@ -25,8 +25,8 @@ def matmul(
 ) -> Any:
     """`alpha * a @ b + beta * out`, with the shapes of `numpy.matmul`, as an array of a's kind on a's device.
 
-    `level` is how many times the `scheme` (Winograd's by default) is applied. A number, or a `kernel`'s name,
-    runs exactly that or raises; "auto" goes by size, no deeper than `max_level`, and may choose cuBLAS.
+    `level` is how many times the `scheme` (Winograd's or Strassen's by default) is applied. A number, or a
+    `kernel`'s name, runs exactly that or raises; "auto" goes no deeper than `max_level`, and may choose cuBLAS.
     `scaling` balances a's rows and b's columns by powers of two. `b` may be the result of `pack`.
 
     Work is enqueued on `stream`, or else on the current stream of a's library. Host arrays run on the interpreter.

@@ -12,7 +12,7 @@ from subcuber.dtypes import DTYPES, DType
 from subcuber.errors import ScheduleError, SubcuberError, ToolchainError
 from subcuber.files import write_atomically
 from subcuber.gpus import HOPPER, Gpu, gpu_named
-from subcuber.plan.problem import Layouts
+from subcuber.plan.problem import Layout, Layouts
 from subcuber.plan.schedule import ALL_LEVELS, Kernel
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @options.schemes
 @options.schedule
 @options.layout
+@click.option("--unaligned", is_flag=True, help="For any sizes, strides and addresses, in place of --layout.")
 @options.streams
 @click.option("--standalone", is_flag=True, help="Export one kernel as a folder for a C++ project.")
 @click.option("--skip-unsupported", is_flag=True, help="If this CUDA cannot target the GPU, say so and succeed.")
@@ -41,6 +42,7 @@ def compile_command(
     schemes: Sequence["Scheme"],
     schedule: Path | None,
     layout: str,
+    unaligned: bool,
     streams: int,
     standalone: bool,
     skip_unsupported: bool,
@@ -64,8 +66,9 @@ def compile_command(
     if not kernels:
         raise ScheduleError(f"no kernel for {gpu.name} is selected; `kernel_runner --list` prints the names")
     target = device.target if device and device.gpu is gpu else gpu.target
+    layouts = Layouts(Layout.ANY, Layout.ANY, Layout.ANY) if unaligned else Layouts.transposing(layout)
     if standalone:
-        return _export(kernels, Layouts.transposing(layout), target, output)
+        return _export(kernels, layouts, target, output)
     toolchain = find_toolchain()
     try:
         toolchain.check_target(target)
@@ -73,7 +76,7 @@ def compile_command(
         if not skip_unsupported:
             raise
         return click.echo(f"Skipping the {gpu.name} kernels: {error}", err=True)
-    _write(kernels, Layouts.transposing(layout), target, output)
+    _write(kernels, layouts, target, output)
 
 
 def _export(kernels: Sequence[Kernel], layouts: Layouts, target: str, output: Path) -> None:

@@ -49,7 +49,7 @@ class Launcher:
         self._params = BoundParams(self.geometry)
         self._lock = threading.Lock()  # a launch copies the parameters, so it is free again at once
         self._tables = Tables(self.plan)
-        self._calls = [self._call(*each) for each in zip(self.plan.launches, self._tables.launches, strict=True)]
+        self.calls = [self._call(*each) for each in zip(self.plan.launches, self._tables.launches, strict=True)]
         self._balance = (
             self._kernel_call(balance_grid(self.geometry), self._params) if kernel.schedule.scaling else None
         )
@@ -62,9 +62,9 @@ class Launcher:
             if self._balance:
                 self._balance(stream)
             if self._uses_streams:
-                run_in_order(self.device, self.plan.launches, self._calls, stream)
+                run_in_order(self.device, self.plan.launches, self.calls, stream)
             else:
-                for call in self._calls:
+                for call in self.calls:
                     call(stream)
 
     @property

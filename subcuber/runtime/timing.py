@@ -1,7 +1,8 @@
 """Sustained timing.
 
 Under load a GPU sits at its power limit, and a burst after idling runs faster than real work does. So
-contenders take turns with no idle time between them, and each settles before it is timed.
+contenders take turns with no idle time between them, and each settles before it is timed. At the limit, an
+H100's speed also swings by a fifth about once a second, so turns last a whole swing where the race can afford it.
 """
 
 import math
@@ -15,6 +16,7 @@ from cuda.bindings import driver
 
 from subcuber.runtime.device import Device, checked
 
+SWING_MS = 1000
 GRAPH_BELOW_MS = 0.2  # below this, the host's launches would be timed and not the GPU
 GRAPH_MS = 1.0  # one replay lasts about this long
 MAX_GRAPH_CALLS = 50
@@ -30,15 +32,16 @@ class Contender(NamedTuple):
 
 
 class Effort(NamedTuple):
-    heat_ms: float = 300
+    heat_ms: float = SWING_MS
     settle_ms: float = 150
-    timed_ms: float = 150
+    timed_ms: float = 150  # at least
+    budget_ms: float = 0  # for all the timed turns of a race: it lengthens them, up to a swing
     rounds: int = 3
     warmup: int = 1  # the fewest calls that settle, in a round
     iterations: int = 1  # the fewest that are timed
 
 
-SUSTAINED = Effort()
+SUSTAINED = Effort(budget_ms=15 * SWING_MS)
 SELECTION = Effort(heat_ms=200, settle_ms=20, timed_ms=30, rounds=2, warmup=0)  # enough to pick among variants
 
 
@@ -124,7 +127,8 @@ def race(device: Device, contenders: Sequence[Contender], effort: Effort = SUSTA
         by_graph = min(loop.milliseconds for loop in loops) < GRAPH_BELOW_MS
         if by_graph:
             loops = [track.graph(each, loop.milliseconds) for each, loop in zip(contenders, loops, strict=True)]
-        counts = [loop.repeats(effort.timed_ms, max(effort.iterations, 1)) for loop in loops]
+        timed_ms = max(effort.timed_ms, min(effort.budget_ms / (effort.rounds * len(loops)), SWING_MS))
+        counts = [loop.repeats(timed_ms, max(effort.iterations, 1)) for loop in loops]
         laps: list[list[tuple[Any, Any]]] = [[] for _ in loops]
 
         # Nothing below waits for the GPU until every round is enqueued.
@@ -150,6 +154,21 @@ def fastest(device: Device, contenders: Sequence[Contender]) -> int:
         return 0
     times = [timing.median_ms for timing in race(device, contenders, SELECTION)]
     return times.index(min(times))
+
+
+def split_times(
+    device: Device, sequences: Sequence[Sequence[Enqueue]], effort: Effort = SUSTAINED
+) -> list[list[float]]:
+    """Each sequence runs over and over, with its parts in order. The result has the median time of each part."""
+    with ExitStack() as cleanup:
+        track = _Track(device, cleanup)
+        totals = [sum(map(track.estimate, parts)) for parts in sequences]
+        laps: list[list[list[tuple[Any, Any]]]] = []
+        for parts, total in zip(sequences, totals, strict=True):
+            settling = math.ceil((effort.settle_ms if laps else effort.heat_ms) / total)
+            count = settling + math.ceil(SWING_MS / total)
+            laps.append([[track.lap(part, 1) for part in parts] for _ in range(count)][settling:])
+        return [[statistics.median(_elapsed(*lap) for lap in part) for part in zip(*own, strict=True)] for own in laps]
 
 
 def estimate_ms(device: Device, contender: Contender) -> float:

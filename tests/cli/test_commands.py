@@ -1,5 +1,7 @@
 """`subcuber explain`, `compile` and `doctor`, as a user types them."""
 
+import re
+
 import pytest
 
 from subcuber.cli import main
@@ -40,7 +42,7 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
     ("arguments", "verdict"),
     [
         (["--gpu_arch=hopper", "--m=256"], "runs cuBLAS: the cost model expects no kernel"),
-        (["--gpu_arch=hopper", "--m=16384", "--dtype=F16"], f"runs {WINOGRAD}: the cost model ranks it first"),
+        (["--gpu_arch=hopper", "--m=16384", "--dtype=F16"], r"runs hopper_f16_sw_\w+: the cost model ranks it first"),
         (["--gpu_arch=hopper", "--m=4096", "--scheme=sw", "--scheme=2x2x3"], "runs hopper_f32_sw_2x2x3r11_"),
         (["--gpu_arch=ada", "--m=4096"], "runs cuBLAS: the cost model has no measurements for ada"),
         (["--gpu_arch=ampere", "--m=16384"], "runs ampere_f32_sw_cublas_leaf: the cost model has no measurements"),
@@ -48,7 +50,7 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
 )
 def test_explain_says_what_is_chosen_and_why(run, arguments, verdict):
     status, out, _ = run("explain", *arguments)
-    assert status == 0 and verdict in out.splitlines()[0]
+    assert status == 0 and re.search(verdict, out.splitlines()[0])
 
 
 def test_compile_writes_source_and_cubin_and_a_warm_start_compiles_nothing(run, tmp_path, monkeypatch):
@@ -61,6 +63,12 @@ def test_compile_writes_source_and_cubin_and_a_warm_start_compiles_nothing(run, 
     monkeypatch.setattr(compiler, "write_entry", lambda *_: pytest.fail("compiled again"))
     assert run("compile", "--gpu_arch=sm90", f"--kernel_regex=^{QUICK}$", "-o", tmp_path / "second")[0] == 0
     assert (tmp_path / "second" / f"{QUICK}.cubin").read_bytes() == cubin
+
+
+def test_an_unaligned_export_takes_any_layout(run, tmp_path):
+    assert run("compile", "--kernel", QUICK, "--standalone", "--unaligned", "-o", tmp_path)[0] == 0
+    assert "BufferLayouts<kStrided, kStrided, kStrided," in (tmp_path / "kernel.cu").read_text()
+    assert (tmp_path / "include" / f"{QUICK}_any_any_any.h").exists()
 
 
 def test_cuda_13_says_what_volta_needs(run, tmp_path):

@@ -1,0 +1,1 @@
+"""The artifact evaluation. ArtifactEval.md is its manual."""

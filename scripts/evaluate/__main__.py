@@ -1,0 +1,66 @@
+"""`python -m scripts.evaluate`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kernel_runner.telemetry import describe_machine
+from scripts.evaluate.experiment import Experiment, Scale
+from scripts.evaluate.experiments import EXPERIMENTS
+from scripts.evaluate.report import report
+from scripts.evaluate.tables import Table
+from subcuber.cli.shell import SETTINGS, run_command
+from subcuber.runtime.build import compile_many
+from subcuber.runtime.device import Device, present_device
+
+
+@click.command(context_settings=SETTINGS)
+@click.argument("names", nargs=-1, type=click.Choice(list(EXPERIMENTS)))
+@click.option("--scale", type=click.Choice([scale.value for scale in Scale]), default="full")
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="If left out, results/SCALE.")
+@click.option("--commit", help="What to record as the commit. If left out, git is asked.")
+@click.option("--report-only", is_flag=True, help="Measure nothing: draw and judge the CSV files that are there.")
+def command(names: Sequence[str], scale: str, output: Path | None, commit: str | None, report_only: bool) -> int:
+    """Run the experiments, or all of them; draw their figures; and print each claim. Finished steps are kept."""
+    experiments = [EXPERIMENTS[name] for name in names or EXPERIMENTS]
+    folder = output or Path("results", scale)
+    if not report_only:
+        os.environ["SUBCUBER_TUNING_FILE"] = os.devnull  # the claims are about "auto" with nothing tuned
+        device = present_device()
+        context = describe_machine(device) | {"commit": commit or _commit(), "scale": scale}
+        folder.mkdir(parents=True, exist_ok=True)
+        for experiment in experiments:
+            if experiment.runs_on(device):
+                _measure(experiment, folder, context, device)
+            else:
+                click.echo(f"{experiment.name}: skipped, since there is no GPU", err=True)
+    return int(not report(experiments, folder))
+
+
+def _measure(experiment: Experiment, folder: Path, context: Mapping[str, Any], device: Device | None) -> None:
+    table = Table(folder / f"{experiment.name}.csv", context)
+    steps = list(filter(table.lacks, experiment.steps(Scale(context["scale"]), device)))
+    if device:
+        compile_many((build for step in steps for build in step.builds), device.target)
+    for number, step in enumerate(steps, 1):
+        click.echo(f"{experiment.name} [{number}/{len(steps)}]: {step.name}", err=True)
+        table.add(step, step.run())
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+
+
+def _commit() -> str:
+    try:
+        command = ["git", "describe", "--always", "--dirty"]
+        return subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True).stdout.strip()
+    except OSError:
+        return ""
+
+
+if __name__ == "__main__":
+    run_command(command, "python -m scripts.evaluate", None)

@@ -1,0 +1,67 @@
+"""What an experiment is: steps that measure, a figure, and claims. The last two see only its CSV file."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from subcuber.runtime.build import Build
+from subcuber.runtime.device import Device
+
+Row = Mapping[str, str]  # as a CSV file gives it back
+
+
+class Scale(StrEnum):
+    TINY = "tiny"  # only shows that everything runs
+    QUICK = "quick"
+    FULL = "full"
+
+
+class Step(NamedTuple):
+    """The unit of resuming."""
+
+    name: str
+    run: Callable[[], list[dict[str, Any]]]
+    builds: Sequence[Build] = ()  # compiled ahead, all at once
+
+
+class Claim(NamedTuple):
+    text: str
+    measured: float | None  # None if the rows lack what it is about
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def holds(self) -> bool | None:
+        if self.measured is None:
+            return None
+        return self.measured >= self.at_least if self.at_least is not None else self.measured <= (self.at_most or 0)
+
+
+class Experiment(NamedTuple):
+    name: str
+    steps: Callable[[Scale, Any], Iterable[Step]]  # takes the Device, or None where no GPU is needed
+    draw: Callable[[Sequence[Row], Figure], None]
+    claims: Callable[[Sequence[Row]], Iterable[Claim]]
+    needs_gpu: bool = True
+
+    def runs_on(self, device: Device | None) -> bool:
+        return device is not None or not self.needs_gpu
+
+
+def where(rows: Iterable[Row], **wanted: object) -> list[Row]:
+    return [row for row in rows if all(row[key] == str(value) for key, value in wanted.items())]
+
+
+def numbers(rows: Iterable[Row], column: str, **wanted: object) -> list[float]:
+    """A skipped kernel has empty cells."""
+    return [float(row[column]) for row in where(rows, **wanted) if row[column]]
+
+
+def largest(rows: Iterable[Row], column: str, **wanted: object) -> float | None:
+    return max(numbers(rows, column, **wanted), default=None)
+
+
+def distinct(rows: Iterable[Row], column: str) -> list[str]:
+    return list(dict.fromkeys(row[column] for row in rows))

@@ -1,0 +1,8 @@
+"""The experiments, in the order in which they run."""
+
+from scripts.evaluate.experiments import breakdown, compile_time, errors, layer, random_shapes, schedules, shapes, sizes
+
+EXPERIMENTS = {
+    module.EXPERIMENT.name: module.EXPERIMENT
+    for module in (sizes, schedules, breakdown, shapes, layer, errors, compile_time, random_shapes)
+}

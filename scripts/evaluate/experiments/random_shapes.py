@@ -1,0 +1,85 @@
+"""How well "auto" does on seeded random shapes: against cuBLAS, and against the kernels that it passed over."""
+
+import random
+import statistics
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
+
+from kernel_runner.entrants import Entrant, generated
+from kernel_runner.plot import LEVEL_COLOURS
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, numbers, where
+from scripts.evaluate.racing import correctness, race_step
+from scripts.evaluate.style import SPEEDUP, limit
+from scripts.evaluate.through_matmul import through_matmul
+from subcuber.choice import Request, contenders, hardware_of
+from subcuber.dtypes import BF16, F32, F64
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Kernel
+from subcuber.ranking import rank
+from subcuber.runtime.device import Device
+from subcuber.runtime.timing import Effort
+
+SEED, SHAPES = 7, 40
+COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: SHAPES}
+SMALLEST, LARGEST = 1000, 16000
+RIVALS = 3
+NEAR = 1.03
+EFFORT = Effort(heat_ms=300, settle_ms=50, timed_ms=100)  # short turns, since there are 120 races
+MEAN_FLOORS = {"bf16": 1.0, "f32": 1.15, "f64": 1.08}
+
+
+def steps(scale: Scale, device: Device) -> Iterator[Step]:
+    draws = random.Random(SEED)
+    shapes = [[draws.randint(SMALLEST, LARGEST) for _ in "mnk"] for _ in range(COUNTS[scale])]
+    for dtype in (BF16, F32, F64):
+        for m, n, k in shapes:
+            problem = Problem.row_major(dtype, m, n, k)
+            auto = through_matmul(problem, device)
+            yield race_step(problem, {"auto": auto, **_rivals(problem, device, auto)}, device, EFFORT)
+
+
+def _rivals(problem: Problem, device: Device, auto: Entrant) -> dict[str, Entrant]:
+    """The model's next best, one for each pairing of a level with a family."""
+    rivals: dict[object, Kernel] = {}
+    for kernel, *_ in rank(contenders(problem, device.gpu, Request(), packed=False), problem, hardware_of(device)):
+        assert isinstance(kernel, Kernel)
+        rivals.setdefault((kernel.level, kernel.schedule.family), kernel.using(split_k=1))
+    others = [kernel for kernel in rivals.values() if kernel.name != auto.name][:RIVALS]
+    return {f"rival {number}": generated(kernel) for number, kernel in enumerate(others, 1)}
+
+
+def draw(rows: Sequence[Row], figure: Figure) -> None:
+    dtypes = distinct(rows, "dtype")
+    figure.set_size_inches(9, 4.2)
+    figure.suptitle(f'"auto" on random shapes, with sides from {SMALLEST} to {LARGEST}')
+    for axes, dtype in zip(figure.subplots(1, len(dtypes), squeeze=False).flat, dtypes, strict=True):
+        for level, colour in enumerate(LEVEL_COLOURS):
+            own = [row for row in where(rows, dtype=dtype, label="auto", level=level) if row["speedup"]]
+            sides = [min(int(row[side]) for side in "mnk") for row in own]
+            axes.plot(sides, numbers(own, "speedup"), "o", color=colour, label=f"level {level}")
+            axes.axhline(limit(level), color=colour, linestyle=":", label=f"limit of level {level}")
+        axes.set(title=dtype, xlabel="the shortest side")
+    figure.axes[0].set_ylabel(SPEEDUP)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+    yield from correctness(rows)
+    for dtype, floor in MEAN_FLOORS.items():
+        races = [where(rows, step=row["step"]) for row in where(rows, dtype=dtype, label="auto") if row["speedup"]]
+        speedups = numbers(rows, "speedup", dtype=dtype, label="auto")
+        near = [_ms(race, "auto") <= NEAR * min(numbers(race, "median_ms")) for race in races]
+        worst = min((_ms(race, "cuBLAS") / _ms(race, "auto") for race in races), default=None)
+        has_all = len(races) == SHAPES
+        mean, share = (statistics.geometric_mean(speedups), statistics.fmean(near)) if has_all else (None, None)
+        yield Claim(f"{dtype}: the least speed-up over cuBLAS", worst, at_least=0.97)
+        yield Claim(f"{dtype}: the geometric mean of the speed-ups", mean, at_least=floor)
+        yield Claim(f"{dtype}: the share of shapes within 3% of the best entrant", share, at_least=0.9)
+
+
+def _ms(race: Sequence[Row], label: str) -> float:
+    return numbers(race, "median_ms", label=label)[0]
+
+
+EXPERIMENT = Experiment("random_shapes", steps, draw, claims)

@@ -1,0 +1,63 @@
+"""The schedule families side by side, with their workspace; the 16-bit forms; and 1, 7 and 49 streams."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
+
+from kernel_runner.entrants import generated
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
+from scripts.evaluate.racing import BASELINES, correctness, race_step
+from scripts.evaluate.style import speedup_bars
+from subcuber.dtypes import F16, F32, DType
+from subcuber.plan.catalog import list_kernels
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Family, Kernel
+from subcuber.runtime.device import Device
+from subcuber.scheme import load_scheme
+
+SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
+STREAMS = (1, 7, 49)
+
+
+def steps(scale: Scale, device: Device) -> Iterator[Step]:
+    size = SIZES[scale]
+    for dtype, levels in ((F32, [0, 1, 2] if scale is Scale.FULL else [1]), (F16, [0, 1])):
+        if dtype is F32 or scale is Scale.FULL:
+            entrants = {label: generated(kernel) for label, kernel in _families(device, dtype, levels).items()}
+            yield race_step(Problem.row_major(dtype, size, size, size), entrants, device)
+    kernel = next(each for each in _families(device, F32, [2]).values() if each.schedule.family is Family.STREAM)
+    entrants = {f"stream level 2, on {count}": generated(kernel.on_streams(count)) for count in STREAMS}
+    yield race_step(Problem.row_major(F32, size // 2, size // 2, size // 2), entrants, device, note=", streams")
+
+
+def _families(device: Device, dtype: DType, levels: Sequence[int]) -> dict[str, Kernel]:
+    """Winograd's scheme, at the first tile of each schedule."""
+    kernels: dict[str, Kernel] = {}
+    for kernel in list_kernels(device.gpu, dtype, levels, [load_scheme("winograd")]):
+        label = re.sub(r"^\w+?_\w+?_(sw_)?|_\d+x\d+$", "", kernel.name)
+        kernels.setdefault(label.replace("_", " "), kernel)
+    return kernels
+
+
+def draw(rows: Sequence[Row], figure: Figure) -> None:
+    timed = [row for row in rows if row["speedup"] and row["label"] not in BASELINES]
+    races = [where(timed, step=step) for step in distinct(timed, "step")]
+    figure.set_size_inches(9, 0.5 + 0.9 * len(races) + 0.25 * len(timed))
+    figure.suptitle("Schedules of Winograd's scheme, with their workspace")
+    panels = figure.subplots(len(races), squeeze=False, height_ratios=[len(race) + 1 for race in races]).flat
+    for axes, race in zip(panels, races, strict=True):
+        labels = [f"{row['label']} ({float(row['workspace_bytes']) / 1e6:,.0f} MB)" for row in race]
+        speedup_bars(axes, labels, numbers(race, "speedup"), [int(row["level"]) for row in race])
+        axes.set_title(race[0]["step"])
+        axes.legend(fontsize=8)
+
+
+def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+    yield from correctness(rows)
+    yield Claim("bytes of workspace for f32 tile", largest(rows, "workspace_bytes", label="tile"), at_most=0)
+    speedup = largest(rows, "speedup", label="tile", m=SIZES[Scale.FULL])
+    yield Claim("speed-up of f32 tile at 8192", speedup, at_least=0.72)
+
+
+EXPERIMENT = Experiment("schedules", steps, draw, claims)

@@ -1,0 +1,74 @@
+"""Speed-up against size, for each dtype and level."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from kernel_runner.entrants import Entrant, library_entrants
+from kernel_runner.plot import LEVEL_COLOURS
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
+from scripts.evaluate.racing import correctness, race_step
+from scripts.evaluate.style import SPEEDUP, limit
+from scripts.evaluate.through_matmul import through_matmul
+from subcuber.dtypes import DTYPES
+from subcuber.plan.catalog import list_kernels
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Family
+from subcuber.runtime.device import Device
+
+SIZES = {Scale.TINY: (1024,), Scale.QUICK: (4096, 8192, 16384), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
+# The least speed-up of "auto" that the README claims, at 4096, 8192 and 16384.
+FLOORS = {"f16": (0.95, 0.98, 1.05), "bf16": (0.95, 0.98, 1.05), "f32": (1.15, 1.28, 1.38), "f64": (1.02, 1.10, 1.22)}
+LINES: dict[str, dict[str, Any]] = {
+    "cuBLAS": {"color": "black", "linewidth": 0.8},
+    "cuBLASLt": {"color": "black", "linewidth": 0.8, "linestyle": "--"},
+    "stock CUTLASS": {"color": "#cc79a7", "marker": "x"},
+    **{f"level {level}": {"color": colour, "marker": "."} for level, colour in enumerate(LEVEL_COLOURS)},
+    "auto": {"color": "#d55e00", "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""},
+}
+
+
+def steps(scale: Scale, device: Device) -> Iterator[Step]:
+    for dtype in DTYPES:
+        if list_kernels(device.gpu, dtype):
+            for size in SIZES[scale]:
+                problem = Problem.row_major(dtype, size, size, size)
+                others = {} if scale is Scale.QUICK else _levels_and_stock(problem, device)
+                yield race_step(problem, {"auto": through_matmul(problem, device), **others}, device)
+
+
+def _levels_and_stock(problem: Problem, device: Device) -> dict[str, Entrant]:
+    kernels = list_kernels(device.gpu, problem.dtype)
+    levels = sorted({kernel.level for kernel in kernels if kernel.schedule.family is not Family.CUBLAS_LEAF})
+    stock = next(entrant for entrant in library_entrants(device.gpu, problem.dtype) if not entrant.is_baseline)
+    return {"stock CUTLASS": stock} | {f"level {level}": through_matmul(problem, device, level) for level in levels}
+
+
+def draw(rows: Sequence[Row], figure: Figure) -> None:
+    figure.set_size_inches(9, 7)
+    figure.suptitle("Square products, every sum included")
+    panels = figure.subplots(2, 2, sharex=True, sharey=True).flat
+    for axes, dtype in zip(panels, distinct(rows, "dtype"), strict=False):
+        timed = [row for row in where(rows, dtype=dtype) if row["speedup"]]
+        for label, style in LINES.items():
+            if line := where(timed, label=label):
+                axes.plot(numbers(line, "m"), numbers(line, "speedup"), label=label, **style)
+        for level in (1, 2, 3):
+            axes.axhline(limit(level), color=LEVEL_COLOURS[level], linestyle=":", label=f"(8/7)^{level}, the limit")
+        axes.set(title=dtype, xscale="log", xlabel="m = n = k", ylabel=SPEEDUP, ylim=(0.6, 1.6))
+        axes.set_xticks(numbers(timed, "m"), [row["m"] for row in timed])
+        axes.minorticks_off()
+        axes.label_outer()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+    yield from correctness(rows)
+    for dtype, floors in FLOORS.items():
+        for size, floor in zip(SIZES[Scale.QUICK], floors, strict=True):
+            speedup = largest(rows, "speedup", label="auto", dtype=dtype, m=size)
+            yield Claim(f'speed-up of "auto", {dtype} at {size}', speedup, at_least=floor)
+
+
+EXPERIMENT = Experiment("sizes", steps, draw, claims)

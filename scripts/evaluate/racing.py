@@ -1,0 +1,38 @@
+"""Steps that are one race of `kernel_runner`, so every entrant is checked before it is timed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from kernel_runner.entrants import Entrant, baselines
+from kernel_runner.results import Status
+from scripts.evaluate.experiment import Claim, Row, Step, where
+from subcuber.dtypes import F32
+from subcuber.plan.problem import Problem
+from subcuber.runtime.build import Build
+from subcuber.runtime.device import Device
+from subcuber.runtime.timing import SUSTAINED, Effort
+
+BASELINES = ("cuBLAS", "cuBLASLt")
+
+
+def race_step(
+    problem: Problem, entrants: Mapping[str, Entrant], device: Device, effort: Effort = SUSTAINED, note: str = ""
+) -> Step:
+    """`entrants` are by label. The baselines race beside them."""
+    if problem.dtype is F32:  # it stays under the power limit, so its speed does not swing
+        effort = effort._replace(budget_ms=0)
+    field = dict(zip(BASELINES, baselines(problem.dtype), strict=True)) | dict(entrants)
+
+    def run() -> list[dict[str, Any]]:
+        from kernel_runner.measure import measure  # loading cuBLAS is slow
+
+        results = measure(problem, list(field.values()), device, effort)
+        return [{"label": label, **asdict(result)} for label, result in zip(field, results, strict=True)]
+
+    own = (entrant.kernel for entrant in entrants.values() if entrant.name == entrant.kernel.name)
+    return Step(f"{problem}{note}", run, [Build(kernel, problem.layouts) for kernel in own])
+
+
+def correctness(rows: Sequence[Row]) -> Iterator[Claim]:
+    yield Claim("entrants that failed a check", len(where(rows, status=Status.WRONG)), at_most=0)

@@ -1,0 +1,63 @@
+"""An entrant that calls `subcuber.matmul` on PyTorch tensors, as a user's program does."""
+
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import subcuber
+from kernel_runner.entrants import Entrant
+from subcuber.api.packed import ASSUMED_ROWS
+from subcuber.choice import Request, choose
+from subcuber.errors import ToolchainError
+from subcuber.plan.accuracy import classical_kernel
+from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Kernel
+from subcuber.runtime.device import Device
+from subcuber.runtime.params import Pointers
+
+
+def through_matmul(problem: Problem, device: Device, level: int | None = None, packed: bool = False) -> Entrant:
+    """It has the name of what the call will choose. A `level` of None is "auto". The problem is row-major."""
+    chosen_for = problem._replace(m=ASSUMED_ROWS) if packed else problem
+    chosen = choose(chosen_for, device, Request(level), packed)[0]
+    load = partial(_Matmul, "auto" if level is None else level, packed)
+    if isinstance(chosen, Kernel):
+        return Entrant(chosen.name, load, chosen)
+    return Entrant(f"cublas_{problem.dtype}", load, classical_kernel(problem.dtype))
+
+
+def cuda_torch() -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise ToolchainError("this experiment needs PyTorch: pip install torch") from None
+    if not torch.cuda.is_available():
+        raise ToolchainError(f"this experiment needs PyTorch with CUDA, and PyTorch {torch.__version__} finds no GPU")
+    return torch
+
+
+class _Matmul:
+    workspace_bytes = 0  # the call takes it from PyTorch
+
+    def __init__(self, level: Any, packed: bool, problem: Problem, device: Device) -> None:
+        self._torch, self._level, self._packed, self._problem = cuda_torch(), level, packed, problem
+        self._bound: tuple[Pointers, int] | None = None
+
+    def prepare(self, pointers: Pointers, stream: int) -> None:
+        m, n, k = self._problem.m, self._problem.n, self._problem.k
+        if self._bound != (pointers, stream):
+            self._torch.cuda.empty_cache()  # PyTorch keeps each stream's workspaces apart
+            self._tensors = self._view(pointers.a, m, k), self._view(pointers.b, k, n), self._view(pointers.c, m, n)
+            self._bound = pointers, stream
+        a, b, c = self._tensors
+        self._arguments = a, subcuber.pack(b, level=self._level, stream=stream) if self._packed else b, c
+
+    def __call__(self, pointers: Pointers, stream: int) -> None:
+        subcuber.matmul(*self._arguments, level=self._level, stream=stream)
+
+    def _view(self, address: int, rows: int, cols: int) -> Any:
+        """By way of bytes, since the interface has no bf16."""
+        dtype = self._problem.dtype
+        interface = {"shape": (rows, cols * dtype.size), "typestr": "|u1", "data": (address, False), "version": 3}
+        data = self._torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        return data.view(getattr(self._torch, dtype.numpy_name))

@@ -1,0 +1,84 @@
+"""The evaluation resumes, judges from its files alone, and fails when a claim does."""
+
+import csv
+
+import pytest
+
+from scripts.evaluate import __main__ as main
+from scripts.evaluate.experiment import Claim, Experiment, Step, largest
+from scripts.evaluate.experiments import EXPERIMENTS
+from subcuber.cli.shell import run_command
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(*arguments, commit="first"):
+        with pytest.raises(SystemExit) as stop:
+            run_command(main.command, "evaluate", [*arguments, f"--output={tmp_path}", f"--commit={commit}"])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def outcomes(monkeypatch):
+    """What the steps of a stand-in for `sizes` give in turn. An exception is raised."""
+    queue = []
+
+    def measure():
+        if isinstance(outcome := queue.pop(0), BaseException):
+            raise outcome
+        return [{"speedup": outcome}]
+
+    def claims(rows):
+        return [Claim("the best", largest(rows, "speedup"), at_least=1.1), Claim("another", None, at_most=1)]
+
+    steps = [Step("one", measure), Step("two", measure)]
+    stand_in = Experiment("sizes", lambda *_: steps, lambda _, figure: figure.add_subplot(), claims, needs_gpu=False)
+    monkeypatch.setitem(EXPERIMENTS, "sizes", stand_in)
+    return queue
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_an_interrupted_run_resumes_where_it_stopped(run, outcomes, tmp_path):
+    outcomes += [1.0, KeyboardInterrupt(), 1.25]
+    assert run("sizes")[0] == 130
+    status, out, _ = run("sizes")
+    assert status == 0 and not outcomes and "1.25  the best: at least 1.1" in out
+    assert out.endswith("1 held, 0 failed, 1 not measured.\n")
+    rows = rows_of(tmp_path / "sizes.csv")
+    assert [(row["step"], row["speedup"]) for row in rows] == [("one", "1.0"), ("two", "1.25")]
+    assert {"device", "driver", "cublas", "nvrtc", "power_limit_w"} <= rows[0].keys() and rows[0]["commit"] == "first"
+    assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_claim_that_fails_fails_the_run(run, outcomes):
+    outcomes += [1.0, 1.09]
+    for arguments in ([], ["--report-only"]):
+        status, out, _ = run("sizes", *arguments)
+        assert status == 1 and "FAILS" in out
+
+
+def test_results_of_two_commits_are_never_mixed(run, outcomes, tmp_path):
+    outcomes += [1.0, KeyboardInterrupt()]
+    run("sizes")
+    before = (tmp_path / "sizes.csv").read_bytes()
+    status, _, err = run("sizes", commit="second")
+    assert status == 1 and "from commit first" in err and (tmp_path / "sizes.csv").read_bytes() == before
+
+
+def test_a_foreign_file_is_left_alone_and_an_empty_folder_is_no_success(run, outcomes, tmp_path):
+    assert "has no results" in run("--report-only")[2]
+    (tmp_path / "sizes.csv").write_text("mine\n1\n")
+    assert "not a result of this evaluation" in run("sizes")[2]
+    assert (tmp_path / "sizes.csv").read_text() == "mine\n1\n"
+
+
+def test_the_error_study_sees_errors_grow_with_the_level(run, tmp_path):
+    assert run("errors", "--scale=tiny")[0] == 0
+    rows = [row for row in rows_of(tmp_path / "errors.csv") if row["dtype"] == "bf16" and row["method"] != "cuBLAS"]
+    classical, one, two = (float(row["rel_error"]) for row in rows)
+    assert classical == pytest.approx(1.66e-3, rel=0.05) and 3 * classical < one < two / 2
