@@ -83,7 +83,9 @@ def read_schedules(path: Path) -> list[Entry]:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(document, ("format", "kernel"))
         if document.get("format", FORMAT) != FORMAT:
-            raise ScheduleError(f"format {document['format']!r} is not one that this release reads ({FORMAT})")
+            raise ScheduleError(
+                f"format {document['format']!r} is not one that this release reads: the number {FORMAT}"
+            )
         tables = document.get("kernel")
         if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise ScheduleError("there is no [[kernel]] table")
