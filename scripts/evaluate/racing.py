@@ -7,7 +7,6 @@ from typing import Any
 from kernel_runner.entrants import Entrant, baselines
 from kernel_runner.results import Status
 from scripts.evaluate.experiment import Claim, Row, Step, where
-from subcuber.dtypes import F32
 from subcuber.plan.problem import Problem
 from subcuber.runtime.build import Build
 from subcuber.runtime.device import Device
@@ -20,8 +19,6 @@ def race_step(
     problem: Problem, entrants: Mapping[str, Entrant], device: Device, effort: Effort = SUSTAINED, note: str = ""
 ) -> Step:
     """`entrants` are by label. The baselines race beside them."""
-    if problem.dtype is F32:  # it stays under the power limit, so its speed does not swing
-        effort = effort._replace(budget_ms=0)
     field = dict(zip(BASELINES, baselines(problem.dtype), strict=True)) | dict(entrants)
 
     def run() -> list[dict[str, Any]]:
