@@ -12,9 +12,10 @@ from cuda.bindings import driver
 
 from subcuber.runtime.device import Device, checked
 from subcuber.runtime.toolchain import find_toolchain
+from subcuber.version import VERSION
 
 SAMPLE_SECONDS = 0.1
-PACKAGES = {"subcuber": "subcuber", "cutlass": "nvidia-cutlass", "nvmath": "nvmath-python"}
+PACKAGES = {"cutlass": "nvidia-cutlass", "nvmath": "nvmath-python"}
 
 
 class Telemetry:
@@ -53,6 +54,7 @@ def describe_machine(device: Device | None) -> dict[str, Any]:
     facts: dict[str, Any] = {"device": device.name if device else "cpu"}
     facts |= dict.fromkeys(("driver", "power_limit_w", "max_sm_clock_mhz", "cublas"))
     facts["nvrtc"] = "{}.{}".format(*find_toolchain().version)
+    facts["subcuber"] = VERSION
     facts |= {key: _installed_version(package) for key, package in PACKAGES.items()}
     if device:
         from nvmath.bindings import cublas  # slow to import
@@ -67,7 +69,7 @@ def describe_machine(device: Device | None) -> dict[str, Any]:
 
 
 def _installed_version(package: str) -> str | None:
-    """None for a checkout that is run in place."""
+    """None for a package that is on the path with no metadata."""
     return next((found.version for found in metadata.distributions(name=package)), None)
 
 

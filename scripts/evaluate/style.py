@@ -21,9 +21,10 @@ def speedup_bars(axes: Axes, labels: Sequence[str], speedups: Sequence[float], l
     axes.bar_label(bars, [f"{speedup:.2f}" for speedup in speedups], padding=3, fontsize=9)
     axes.set_yticks(places, labels)
     axes.axvline(1, color="black", linewidth=0.8)
-    for level in sorted(set(levels) - {0}):
+    for level in sorted({1, *levels} - {0}):
         axes.axvline(limit(level), color=LEVEL_COLOURS[level], linestyle=":", label=f"limit of level {level}")
     axes.use_sticky_edges = False
     axes.margins(x=0.15, y=0.02)
     axes.invert_yaxis()
     axes.set_xlabel(SPEEDUP)
+    axes.legend(fontsize=8)

@@ -25,7 +25,7 @@ LEVELS = {Scale.TINY: (1, 2), Scale.QUICK: (1, 3), Scale.FULL: (1, 2, 3)}
 SAMPLED_LINES = 128
 DATA = ("normal", "all positive", "badly scaled", "near subnormal")
 METHODS = {"winograd": ("winograd", False), "strassen": ("strassen", False), "winograd, scaled": ("winograd", True)}
-# On normal data: the level that "auto" goes to, and the error that the README claims there.
+# On normal data: the level that "auto" goes to, and the largest error that it may have there.
 CEILINGS = {"f16": (1, 1e-3), "bf16": (1, 8e-3), "f32": (3, 2e-5), "f64": (3, 4e-14)}
 
 

@@ -58,7 +58,6 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes = figure.add_subplot()
     speedup_bars(axes, [row["step"] for row in own], numbers(own, "speedup"), [1] * len(own))
     axes.set_xlabel("speed-up over PyTorch's own nn.Linear")
-    axes.legend()
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

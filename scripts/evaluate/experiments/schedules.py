@@ -50,7 +50,6 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
         labels = [f"{row['label']} ({float(row['workspace_bytes']) / 1e6:,.0f} MB)" for row in race]
         speedup_bars(axes, labels, numbers(race, "speedup"), [int(row["level"]) for row in race])
         axes.set_title(race[0]["step"])
-        axes.legend(fontsize=8)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

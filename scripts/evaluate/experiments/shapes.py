@@ -37,7 +37,6 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes = figure.add_subplot()
     labels = [f"{row['step']}, {row['label']}" for row in timed]
     speedup_bars(axes, labels, numbers(timed, "speedup"), [int(row["level"]) for row in timed])
-    axes.legend(fontsize=8)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

@@ -18,7 +18,7 @@ from subcuber.plan.schedule import Family
 from subcuber.runtime.device import Device
 
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (4096, 8192, 16384), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
-# The least speed-up of "auto" that the README claims, at 4096, 8192 and 16384.
+# The least speed-up of "auto", at 4096, 8192 and 16384.
 FLOORS = {"f16": (0.95, 0.98, 1.05), "bf16": (0.95, 0.98, 1.05), "f32": (1.15, 1.28, 1.38), "f64": (1.02, 1.10, 1.22)}
 LINES: dict[str, dict[str, Any]] = {
     "cuBLAS": {"color": "black", "linewidth": 0.8},
