@@ -14,7 +14,7 @@ from subcuber.errors import ToolchainError
 
 OWN_HEADERS = Path(__file__).parent.parent / "include"
 INSTALL_HINT = 'pip install "subcuber[cu13]"'
-VOLTA_HINT = 'pip install "subcuber[cu12]", in an environment without the cu13 extra'
+VOLTA_HINT = 'in SubCuber\'s folder, pip install ".[cu12]" into an environment without the cu13 extra'
 FIRST_BROKEN_CCCL = (3, 2)  # shipped with CUDA 13.2; CUTLASS 4.2 does not compile against it under NVRTC
 
 

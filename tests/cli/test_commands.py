@@ -76,7 +76,7 @@ def test_cuda_13_says_what_volta_needs(run, tmp_path):
         pytest.skip("CUDA 12 can target Volta")
     for flags, expected in ([], 1), (["--skip-unsupported"], 0):
         status, _, err = run("compile", "--gpu_arch=volta", "-o", tmp_path / "out", *flags)
-        assert status == expected and "subcuber[cu12]" in err and not (tmp_path / "out").exists()
+        assert status == expected and 'pip install ".[cu12]"' in err and not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(
