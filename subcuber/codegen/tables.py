@@ -20,9 +20,9 @@ PLACES = {
     Scope.CTA: "kCtaSlot",
     Scope.TILE: "kTileSlot",
 }
-# Constant memory is the quickest to read, but holds only 64 KB; larger tables go to global memory.
-CONSTANT_BYTES = 48 * 1024
-LARGEST_ENTRY_BYTES = 40
+# Constant memory holds 64 KB. Larger tables go to global memory, and then cost a kernel registers.
+CONSTANT_BYTES = 60 * 1024
+ENTRY_BYTES = {4: (16, 36, 8, 20, 12), 8: (24, 48, 8, 20, 12)}  # by the accumulator's size, for each array in turn
 
 
 class Work(NamedTuple):
@@ -57,6 +57,7 @@ class Tables:
         self.summing_routines: set[int] = set()  # those with a job whose inputs are more than lone blocks
         self.side_routines: set[int] = set()  # those that run beside programs
         self.own_routines: set[int] = set()  # those that run in a launch of their own
+        self._entry_bytes = ENTRY_BYTES[plan.kernel.schedule.dtype.accumulator.size]
         self._term_runs: dict[tuple[str, ...], int] = {}
         self.launches = [self._add_launch(launch) for launch in plan.launches]
         self.packing = self._add_launch(Launch(plan.packing))
@@ -69,8 +70,8 @@ class Tables:
             "Job kJobs": self.jobs,
             "JobGroup kJobGroups": self.groups,
         }
-        fits = sum(map(len, arrays.values())) * LARGEST_ENTRY_BYTES <= CONSTANT_BYTES
-        space = "__constant__" if fits else "__device__"
+        size = sum(len(rows) * each for rows, each in zip(arrays.values(), self._entry_bytes, strict=True))
+        space = "__constant__" if size <= CONSTANT_BYTES else "__device__"
         return "\n".join(
             f"{space} const {name}[] = {{\n" + "".join(f"    {row}\n" for row in rows or ["{},"]) + "};\n"
             for name, rows in arrays.items()
