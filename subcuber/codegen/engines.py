@@ -39,7 +39,9 @@ def engine_code(plan: Plan) -> EngineCode | None:
 
 def _hopper_code(plan: Plan, engine: HopperEngine) -> EngineCode:
     schedule = plan.kernel.schedule
-    arguments = [f"hopper::Tiling<Element, {', '.join(map(str, (*schedule.tile, schedule.stages, schedule.cluster)))}>"]
+    beside_jobs = any(launch.jobs and launch.programs for launch in plan.launches)
+    tiling = (*schedule.tile, schedule.stages, schedule.cluster, str(beside_jobs).lower())
+    arguments = [f"hopper::Tiling<Element, {', '.join(map(str, tiling))}>"]
     if engine.name == "wgmma":
         sides = ((Buffer.A, plan.layouts.a), (Buffer.B, plan.layouts.b))
         arguments += (LAYOUTS[engine.operand_layout(*side)] for side in sides)

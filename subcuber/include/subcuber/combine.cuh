@@ -10,10 +10,19 @@
 
 namespace subcuber {
 
-// An accumulator that is not kept may hold anything, a NaN too.
-template <class Acc>
-SUBCUBER_DEVICE Acc kept(Acc keep, Acc accumulator) {
-  return keep != 0 ? keep * accumulator : 0;
+// to[i] = keep * accumulators[first + i]. An accumulator that is not kept may hold anything, a NaN too.
+template <int N, class Acc, class Accumulators>
+SUBCUBER_DEVICE void take_kept(Acc* to, Acc keep, const Accumulators& accumulators, int first) {
+  if (has_same_bits(keep, Acc(0))) {
+    stay_a_branch();
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) to[i] = 0;
+  } else if (sizeof(Acc) == 8 && has_same_bits(with_sign_flipped_by(keep, keep), Acc(1))) {
+    stay_a_branch();  // an f64 multiplication would stall the tensor cores, whose pipe it shares
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) to[i] = with_sign_flipped_by(keep, accumulators[first + i]);
+  } else {
+    stay_a_branch();
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) to[i] = keep * accumulators[first + i];
+  }
 }
 
 template <class Plan, class Engine>
@@ -27,8 +36,11 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params& params, const It
     SUBCUBER_UNROLL for (int e = 0; e < Engine::kRun; ++e) runs[r][e] = values[Engine::run_index(r, e)];
   }
   if constexpr (Plan::kResults == kC) {
-    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
-      runs[r] = times_alpha<Plan>(params, item.batch, origin + offset(r), runs[r]);
+    if (has_factor<Plan>(params)) {
+      stay_a_branch();
+      SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
+        runs[r] = times_alpha<Plan>(params, item.batch, origin + offset(r), runs[r]);
+      }
     }
     if (has_addend(params)) {
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
@@ -49,8 +61,7 @@ template <class Plan, class Engine, class Acc>
 SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators], const Step<Acc>& step,
                                       const Params& params, const Item& item, int thread) {
   using Slot = Slots<Plan, Engine>;
-  const Acc keep = step.keep;
-  SUBCUBER_UNROLL for (int i = 0; i < Engine::kAccumulators; ++i) accumulators[i] = kept(keep, accumulators[i]);
+  take_kept<Engine::kAccumulators>(accumulators, step.keep, accumulators, 0);
   SUBCUBER_NO_UNROLL for (int t = step.terms.first; Slot::kExist && t < step.terms.end; ++t) {
     const Term<Acc>& term = Plan::tables().terms[t];
     char* slot = Slot::address(params, term.source, item);
@@ -78,7 +89,7 @@ SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accum
 
   SUBCUBER_UNROLL for (int chunk = 0; chunk < Slot::kChunks; ++chunk) {
     typename Slot::Chunk sum;
-    SUBCUBER_UNROLL for (int i = 0; i < Slot::kChunk; ++i) sum[i] = kept(keep, accumulators[chunk * Slot::kChunk + i]);
+    take_kept<Slot::kChunk>(sum.at, keep, accumulators, chunk * Slot::kChunk);
     if (has_terms) {
       Slot::add(sum.at, terms[range.first].coefficient, ahead);
       SUBCUBER_NO_UNROLL for (int t = range.first + 1; t < range.end; ++t) {

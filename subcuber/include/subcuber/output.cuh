@@ -5,6 +5,11 @@
 
 namespace subcuber {
 
+template <class Plan>
+SUBCUBER_DEVICE bool has_factor(const Params& params) {
+  return Plan::kScaling || !has_same_bits(params.alpha, 1.0);
+}
+
 template <class Plan, class Acc, int N>
 SUBCUBER_DEVICE Vector<Acc, N> times_alpha(const Params& params, int batch, Coord at, Vector<Acc, N> values) {
   if constexpr (Plan::kScaling) {
@@ -14,7 +19,7 @@ SUBCUBER_DEVICE Vector<Acc, N> times_alpha(const Params& params, int batch, Coor
 }
 
 // With beta = 0 nothing may be read, since C may hold NaNs.
-SUBCUBER_DEVICE bool has_addend(const Params& params) { return params.beta != 0; }
+SUBCUBER_DEVICE bool has_addend(const Params& params) { return bit_cast<unsigned long long>(params.beta) << 1 != 0; }
 
 template <class Plan, class Acc, int N>
 SUBCUBER_DEVICE Vector<Acc, N> plus_addend(const Params& params, int batch, Coord at, const Vector<Acc, N>& values) {

@@ -13,7 +13,7 @@ struct Slots {
 
   static constexpr bool kExist = Plan::kCtaSlots + Plan::kTileSlots > 0;
   // Accumulators are combined a chunk at a time, which is as many as the spare registers hold.
-  static constexpr int kChunk = 128 / sizeof(Acc), kChunks = Engine::kAccumulators / kChunk;
+  static constexpr int kChunk = Engine::kChunkBytes / sizeof(Acc), kChunks = Engine::kAccumulators / kChunk;
   static constexpr int kWidth = 16 / sizeof(Stored), kVectors = kChunk / kWidth;
   // A partial sum can pass f16's range while the result does not, so each chunk carries a power of two.
   static constexpr bool kHasScale = cutlass::platform::is_same<Stored, cutlass::half_t>::value;

@@ -41,12 +41,6 @@ SUBCUBER_DEVICE To bit_cast(const From& from) {
   return to;
 }
 
-template <class T>
-SUBCUBER_DEVICE bool has_same_bits(T x, T y) {
-  using Whole = typename cutlass::platform::conditional<sizeof(T) == 8, long long, int>::type;
-  return bit_cast<Whole>(x) == bit_cast<Whole>(y);
-}
-
 // Rounds to nearest.
 template <class To, class From, int N>
 SUBCUBER_DEVICE Vector<To, N> convert(const Vector<From, N>& from) {
@@ -65,6 +59,24 @@ template <> struct BitsOf<4> { using Type = unsigned; };
 template <> struct BitsOf<8> { using Type = uint2; };
 template <> struct BitsOf<16> { using Type = uint4; };
 template <class T> using Bits = typename BitsOf<sizeof(T)>::Type;
+
+// These two use only integer instructions.
+template <class T>
+SUBCUBER_DEVICE bool has_same_bits(T x, T y) {
+  using Whole = typename cutlass::platform::conditional<sizeof(T) == 8, long long, int>::type;
+  return bit_cast<Whole>(x) == bit_cast<Whole>(y);
+}
+
+template <class T>
+SUBCUBER_DEVICE T with_sign_flipped_by(T sign, T x) {
+  using Words = Vector<unsigned, sizeof(T) / 4>;
+  Words words = bit_cast<Words>(x);
+  words[sizeof(T) / 4 - 1] ^= bit_cast<Words>(sign)[sizeof(T) / 4 - 1] & 0x80000000;
+  return bit_cast<T>(words);
+}
+
+// Stops the compiler from running both sides of an `if`, and then selecting each value.
+SUBCUBER_DEVICE void stay_a_branch() { asm volatile(""); }
 
 // Hides a value's origin, so that the compiler does not keep all that depends on it in registers across a loop.
 SUBCUBER_DEVICE int opaque(int value) {

@@ -20,7 +20,8 @@ class Dmma : public Shape {
 
  public:
   using Ring = hopper::Ring<Shape>;
-  static constexpr int kAccumulators = 8 * kStrips, kReleases = 8 * Shape::kCluster, kSideRegisters = 56, kRun = 2;
+  static constexpr int kAccumulators = 8 * kStrips, kReleases = 8 * Shape::kCluster, kSideRegisters = 72, kRun = 2;
+  static constexpr int kChunkBytes = Shape::kBesideJobs ? 64 : 128;
 
   SUBCUBER_DEVICE static Coord origin(unsigned thread) {
     return {int(thread / 128 * 8 * kStrips + thread % 4 * 2), int(thread / 32 % 4 * 32 + thread % 32 / 4 * 2)};

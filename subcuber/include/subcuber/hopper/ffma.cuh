@@ -70,14 +70,19 @@ class Ffma : public Shape {
         if (k + 1 < kUnroll) fetch((k + 1) % 2, a_now + (k + 1) * kALine, b_now + (k + 1) * kBLine);
         else fetch(0, a_next, b_next);
         SUBCUBER_UNROLL for (int n = 0; n < kAccumulators; ++n) {
-          const int i = n / kCols, j = i % 2 ? kCols - 1 - n % kCols : n % kCols;
+          // To and fro, so that neighbours share an operand. From the last row up, ptxas leaves fewer conflicts.
+          const int i = kRows - 1 - n / kCols, j = i % 2 ? kCols - 1 - n % kCols : n % kCols;
           asm volatile("fma.rn.f32 %0, %1, %2, %0;"
                        : "+f"(accumulators[i * kCols + (j ^ 1)])
                        : "f"(a[k % 2][i / 4][i % 4]), "f"(b[k % 2][j / 4][j % 4]));
         }
+        // Never taken. With fewer registers ptxas moves accumulators within the loop, into any bank, unless
+        // they may reach pin_banks from here. With more, these branches cost 1.5% more than they save.
+        if (Shape::kBesideJobs && k % 2 && k + 1 < kUnroll && opaque(k_tiles) < 0) goto done;
       }
       a_now = a_next, b_now = b_next;
     }
+  done:
     ring_.release_from_warp(finished);
     if (opaque(k_tiles) < 0) pin_banks(accumulators, a_now);
   }

@@ -10,17 +10,18 @@
 
 namespace subcuber::hopper {
 
-template <class Element_, int kM, int kN, int kK, int kStages_, int kCluster_>
+template <class Element_, int kM, int kN, int kK, int kStages_, int kCluster_, bool kBesideJobs_>
 struct Tiling {
   using Element = Element_;
   static constexpr int kTileM = kM, kTileN = kN, kTileK = kK, kStages = kStages_, kCluster = kCluster_;
   static constexpr int kABytes = kM * kK * sizeof(Element), kBBytes = kN * kK * sizeof(Element);
-  static constexpr int kThreads = 256;  // the two warpgroups that multiply
+  static constexpr int kThreads = 256;               // the two warpgroups that multiply
+  static constexpr bool kBesideJobs = kBesideJobs_;  // if so, they give some registers to the jobs' warps
 
   // An engine overrides what differs.
   static constexpr int kItemM = kM, kItemN = kN;
   static constexpr int kTurns = 1;  // how many tiles of an item pass through the ring one after the other
-  static constexpr int kStagingBytes = 0;
+  static constexpr int kStagingBytes = 0, kChunkBytes = 128;
   static constexpr bool kStagesOutput = false;
   SUBCUBER_DEVICE void finish() {}
 };

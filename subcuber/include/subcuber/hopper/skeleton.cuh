@@ -75,7 +75,7 @@ SUBCUBER_DEVICE void run(const Params& params, const Work& work) {
   constexpr int kSideWarps = 3;
   // The three warpgroups share the 3 x 168 registers that a lane starts with. A job that spills what it has just
   // loaded must wait for the load, and then the launch waits for its jobs.
-  constexpr int kFeedRegisters = Plan::SideRoutines::kCount ? Engine::kSideRegisters : 40;
+  constexpr int kFeedRegisters = Engine::kBesideJobs ? Engine::kSideRegisters : 40;
   constexpr int kEngineRegisters = (3 * 168 - kFeedRegisters) / 2;
 
   extern __shared__ __align__(1024) char shared[];

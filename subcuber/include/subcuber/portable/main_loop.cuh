@@ -29,7 +29,7 @@ struct Tiling {
   using WarpTile = WarpTile_;
   using A = A_;
   using B = B_;
-  static constexpr int kStages = kStages_;
+  static constexpr int kStages = kStages_, kChunkBytes = 128;
   static constexpr bool kTradesRuns = false;  // a Core that wants wide_stores.cuh sets this
   static constexpr int kWarpsM = Tile::kM / WarpTile::kM, kThreads = 32 * kWarpsM * (Tile::kN / WarpTile::kN);
 };

@@ -19,7 +19,7 @@ class RegisterSlots {
     Acc keep, weights[kSlots];
 
     SUBCUBER_DEVICE Acc operator[](int i) const {
-      Acc sum = kept(keep, accumulators[i]);
+      Acc sum = keep != 0 ? keep * accumulators[i] : 0;
       SUBCUBER_UNROLL for (int s = 0; s < kSlots; ++s) {
         if (weights[s] != 0) sum += weights[s] * slots[s][i];
       }
