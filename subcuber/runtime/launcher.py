@@ -4,7 +4,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 
-from subcuber.codegen.grids import Grid, balance_grid, launch_grid
+from subcuber.codegen.grids import SUMS, Grid, balance_grid, launch_grid
 from subcuber.codegen.tables import Tables, Work
 from subcuber.errors import ScheduleError
 from subcuber.gpus import HOPPER, gpu_named
@@ -16,7 +16,7 @@ from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Family, Kernel
 from subcuber.runtime.compiler import compile_plan
 from subcuber.runtime.device import Device
-from subcuber.runtime.module import Call, load_function
+from subcuber.runtime.module import Call, load_function, resident_ctas
 from subcuber.runtime.params import PLACES, BoundParams, Pointers
 from subcuber.runtime.streams import run_in_order
 
@@ -90,4 +90,6 @@ class Launcher:
     def _kernel_call(self, grid: Grid, params: BoundParams, work: Work | None = None) -> Call:
         function = load_function(self.device, self._cubin, grid.function, grid.shared_bytes)
         arguments = [params.struct, (ctypes.c_int * len(work))(*work)] if work else [params.struct]
-        return Call(function, grid.ctas, grid.threads, grid.shared_bytes, *arguments)
+        # A CTA that finds no strip left still takes its turn on a multiprocessor, which small products feel.
+        ctas = resident_ctas(self.device, function, grid.threads) if grid.function == SUMS else grid.ctas
+        return Call(function, ctas, grid.threads, grid.shared_bytes, *arguments)

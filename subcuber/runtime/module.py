@@ -23,6 +23,14 @@ def load_function(device: Device, cubin: bytes, name: str, shared_bytes: int = 0
     return function
 
 
+def resident_ctas(device: Device, function: Any, threads: int) -> int:
+    """How many CTAs with no dynamic shared memory the device runs at once."""
+    with device.current():
+        return device.multiprocessors * checked(
+            driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, 0)
+        )
+
+
 class Call:
     """A function with its grid and its ctypes arguments, which are read anew at each launch."""
 
