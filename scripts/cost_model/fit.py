@@ -16,8 +16,8 @@ from subcuber.plan.problem import Problem
 from subcuber.plan.rates import RATES, Hardware, Rates
 
 PULL = 0.02  # toward the present rates, which settles those that the samples say little about
-# The sweep cannot tell these from the engine's rate, so they are measured apart, in a race of two kernels.
-FIXED = ("unpaired",)
+# The sweep's short turns cannot resolve these, so each comes from a race of two kernels that differ only in it.
+FIXED = ("unpaired", "side_cost")
 CAUTION = 3  # to underrate cuBLAS makes "auto" slower than it, which is worse than to miss a gain
 OUTLIER = 0.03  # larger errors count less than their square
 

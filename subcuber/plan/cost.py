@@ -98,16 +98,16 @@ def _launch_costs(geometry: Geometry, hardware: Hardware, rates: Rates) -> Itera
         job_bytes = geometry.bytes_of(blocks)
         moved_bytes = geometry.bytes_of(traffic.job_loads + traffic.job_writes)
         is_strided = any(layouts.get(buffer) is Layout.ANY for buffer in blocks)
-        at_memory_rate = (job_bytes + rates.rereads * (moved_bytes - job_bytes)) / hardware.memory_rate
+        rate = (rates.strided_sums if is_strided else rates.sums) * hardware.memory_rate
+        alone = (job_bytes + rates.rereads * (moved_bytes - job_bytes)) / rate
         if not traffic.programs:
-            yield Cost(
-                sums=at_memory_rate / (rates.strided_sums if is_strided else rates.sums), launches=LAUNCH_SECONDS
-            )
+            yield Cost(sums=alone, launches=LAUNCH_SECONDS)
             continue
         cost = _programs_cost(geometry, traffic, hardware, rates)
         # Side warps wait for every block that they read, shared or not.
         side_rate = (rates.strided_side_rate if is_strided else rates.side_rate) * hardware.multiprocessors
-        yield cost._replace(sums=max(at_memory_rate * rates.side_cost, moved_bytes / side_rate - cost.total))
+        side_cost = rates.strided_side_cost if is_strided else rates.side_cost
+        yield cost._replace(sums=max(alone * side_cost, moved_bytes / side_rate - cost.total))
 
 
 def _programs_cost(geometry: Geometry, traffic: LaunchTraffic, hardware: Hardware, rates: Rates) -> Cost:

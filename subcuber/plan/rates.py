@@ -30,7 +30,8 @@ class Rates(NamedTuple):
     rereads: float  # the cost of a job's load that the cache serves, beside one from memory
     side_rate: float  # bytes a second for one multiprocessor's side warps
     strided_side_rate: float
-    side_cost: float  # what side jobs take from the products, as a share of their time at the memory's rate
+    side_cost: float  # what side jobs take from the products, as a share of their time in a launch of their own
+    strided_side_cost: float
     cublas: float  # FLOP/s of one multiprocessor
     cublas_unaligned: float  # the same where an operand or the result is not aligned
 
@@ -38,11 +39,11 @@ class Rates(NamedTuple):
 # fmt: off
 RATES = {
     2: Rates(5.35e12, 0.942, 0.95, 6.35e10, 0.236, 3.43e-8, 3.34e-11, 1.81e-10,
-             0.864, 0.715, 0.5, 1.01e10, 6.95e9, 1.18, 5.05e12, 1.06e12),
+             0.864, 0.715, 0.5, 1.01e10, 6.95e9, 0.55, 0.85, 5.05e12, 1.06e12),
     4: Rates(4.27e11, 0.916, 1, 6e10, 1, 1.09e-7, 2.55e-11, 1.41e-10,
-             0.796, 0.719, 0.365, 6e9, 5e9, 1.18, 3.85e11, 3.7e11),
+             0.796, 0.719, 0.365, 6e9, 5e9, 0.94, 0.85, 3.85e11, 3.7e11),
     8: Rates(4.45e11, 0.9, 0.98, 6e10, 0.591, 2.33e-6, 3.36e-11, 2.83e-12,
-             0.815, 0.844, 0.899, 5.4e9, 7.23e9, 1.24, 4.02e11, 3.23e11),
+             0.815, 0.844, 0.899, 5.4e9, 7.23e9, 1.17, 1.05, 4.02e11, 3.23e11),
 }
 # fmt: on
 LAUNCH_SECONDS = 3e-6
