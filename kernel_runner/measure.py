@@ -14,13 +14,12 @@ from kernel_runner.entrants import Entrant, Gemm, generated
 from kernel_runner.oracles import Errors, common_density, integer_fault, normal_fault
 from kernel_runner.results import Result, Status
 from kernel_runner.telemetry import Telemetry
-from subcuber.dtypes import F32
 from subcuber.errors import DeviceError, SubcuberError
 from subcuber.plan.problem import Problem
 from subcuber.plan.split_k import useful_splits
 from subcuber.runtime.device import Device, checked
 from subcuber.runtime.launcher import check_runs_on
-from subcuber.runtime.timing import SUSTAINED, Contender, Effort, fastest, race
+from subcuber.runtime.timing import SUSTAINED, Contender, Effort, fastest, race, sustained_for
 
 
 class _Variant(NamedTuple):
@@ -144,8 +143,7 @@ def _finalists(groups: Sequence[Sequence[_Variant]], loaded: Sequence[_Loaded], 
 def _time(finalists: Sequence[_Loaded], bench: Bench, effort: Effort) -> None:
     if not finalists:
         return
-    if bench.problem.dtype is F32:  # it stays under the power limit, so its speed does not swing
-        effort = effort._replace(budget_ms=0)
+    effort = sustained_for(bench.problem.dtype, effort)
     with Telemetry(bench.device) as telemetry:
         timings = race(bench.device, [each.contender(bench) for each in finalists], effort)
     pairs = list(zip(finalists, timings, strict=True))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,9 @@ def _measure(experiment: Experiment, folder: Path, context: Mapping[str, Any], d
         compile_many((build for step in steps for build in step.builds), device.target)
     for number, step in enumerate(steps, 1):
         click.echo(f"{experiment.name} [{number}/{len(steps)}]: {step.name}", err=True)
-        table.add(step, step.run())
+        start = time.perf_counter()
+        rows = step.run()
+        table.add(step, [row | {"step_seconds": round(time.perf_counter() - start, 1)} for row in rows])
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
 

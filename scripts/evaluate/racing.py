@@ -13,6 +13,7 @@ from subcuber.runtime.device import Device
 from subcuber.runtime.timing import SUSTAINED, Effort
 
 BASELINES = ("cuBLAS", "cuBLASLt")
+BRIEF = Effort(heat_ms=300, settle_ms=50, timed_ms=100)  # for races that are many, or that no claim rests on
 
 
 def race_step(

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
+from subcuber.dtypes import F32, DType
 from subcuber.runtime.device import Device, checked
 
 SWING_MS = 1000
@@ -43,6 +44,11 @@ class Effort(NamedTuple):
 
 SUSTAINED = Effort(budget_ms=15 * SWING_MS)
 SELECTION = Effort(heat_ms=200, settle_ms=20, timed_ms=30, rounds=2, warmup=0)  # enough to pick among variants
+
+
+def sustained_for(dtype: DType, effort: Effort = SUSTAINED) -> Effort:
+    """f32 stays under the power limit, so its speed does not swing, and its turns need no lengthening."""
+    return effort._replace(budget_ms=0) if dtype is F32 else effort
 
 
 class Timing(NamedTuple):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from kernel_runner.entrants import Entrant, generated
 from kernel_runner.plot import LEVEL_COLOURS
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, numbers, where
-from scripts.evaluate.racing import correctness, race_step
+from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import SPEEDUP, limit
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.choice import Request, contenders, hardware_of
@@ -18,14 +18,13 @@ from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Kernel
 from subcuber.ranking import rank
 from subcuber.runtime.device import Device
-from subcuber.runtime.timing import Effort
 
 SEED, SHAPES = 7, 40
 COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: SHAPES}
 SMALLEST, LARGEST = 1000, 16000
 RIVALS = 3
 NEAR = 1.03
-EFFORT = Effort(heat_ms=300, settle_ms=50, timed_ms=100)  # short turns, since there are 120 races
+STEADY = BRIEF._replace(heat_ms=100, settle_ms=10, timed_ms=30)  # for f32, which stays under the power limit
 MEAN_FLOORS = {"bf16": 1.0, "f32": 1.15, "f64": 1.08}
 
 
@@ -36,7 +35,8 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
         for m, n, k in shapes:
             problem = Problem.row_major(dtype, m, n, k)
             auto = through_matmul(problem, device)
-            yield race_step(problem, {"auto": auto, **_rivals(problem, device, auto)}, device, EFFORT)
+            entrants = {"auto": auto, **_rivals(problem, device, auto)}
+            yield race_step(problem, entrants, device, STEADY if dtype is F32 else BRIEF)
 
 
 def _rivals(problem: Problem, device: Device, auto: Entrant) -> dict[str, Entrant]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, numbers
-from scripts.evaluate.racing import BASELINES, correctness, race_step
+from scripts.evaluate.racing import BASELINES, BRIEF, correctness, race_step
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.dtypes import BF16, F16, F32, F64
 from subcuber.plan.problem import Problem
 from subcuber.runtime.device import Device
+from subcuber.runtime.timing import SUSTAINED
 
 WIDTH, HIDDEN = 8192, 28672  # of a 70B-class transformer
 MLP = [(BF16, tokens, n, k) for tokens in (16384, 8192) for n, k in ((HIDDEN, WIDTH), (WIDTH, HIDDEN))]
@@ -20,14 +21,14 @@ RECTANGULAR = [
     for dtype in (F32, F64)
     for sides in ((16384, 4096, 4096), (4096, 4096, 16384), (16384, 16384, 2048))
 ]
-SHAPES = {Scale.TINY: [(BF16, 1024, 3584, 1024)], Scale.QUICK: MLP, Scale.FULL: [*MLP, *SQUARE, *RECTANGULAR]}
+SHAPES = {Scale.TINY: [(BF16, 1024, 3584, 1024)], Scale.QUICK: MLP[:1], Scale.FULL: [*MLP, *SQUARE, *RECTANGULAR]}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
     for shape in SHAPES[scale]:
         problem = Problem.row_major(*shape)
         entrants = {"auto": through_matmul(problem, device), "packed B": through_matmul(problem, device, packed=True)}
-        yield race_step(problem, entrants, device)
+        yield race_step(problem, entrants, device, BRIEF if shape in RECTANGULAR else SUSTAINED)
 
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:

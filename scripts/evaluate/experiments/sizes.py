@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from kernel_runner.entrants import Entrant, library_entrants
 from kernel_runner.plot import LEVEL_COLOURS
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
-from scripts.evaluate.racing import correctness, race_step
+from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import SPEEDUP, limit
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.dtypes import DTYPES
@@ -16,9 +16,11 @@ from subcuber.plan.catalog import list_kernels
 from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Family
 from subcuber.runtime.device import Device
+from subcuber.runtime.timing import SUSTAINED
 
-SIZES = {Scale.TINY: (1024,), Scale.QUICK: (4096, 8192, 16384), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
-# The least speed-up of "auto", at 4096, 8192 and 16384.
+SIZES = {Scale.TINY: (1024,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
+CLAIMED = (4096, 8192, 16384)
+# The least speed-up of "auto" at those sizes.
 FLOORS = {"f16": (0.95, 0.98, 1.05), "bf16": (0.95, 0.98, 1.05), "f32": (1.15, 1.28, 1.38), "f64": (1.02, 1.10, 1.22)}
 LINES: dict[str, dict[str, Any]] = {
     "cuBLAS": {"color": "black", "linewidth": 0.8},
@@ -35,7 +37,8 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
             for size in SIZES[scale]:
                 problem = Problem.row_major(dtype, size, size, size)
                 others = {} if scale is Scale.QUICK else _levels_and_stock(problem, device)
-                yield race_step(problem, {"auto": through_matmul(problem, device), **others}, device)
+                entrants = {"auto": through_matmul(problem, device), **others}
+                yield race_step(problem, entrants, device, SUSTAINED if size in CLAIMED else BRIEF)
 
 
 def _levels_and_stock(problem: Problem, device: Device) -> dict[str, Entrant]:
@@ -66,7 +69,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
     for dtype, floors in FLOORS.items():
-        for size, floor in zip(SIZES[Scale.QUICK], floors, strict=True):
+        for size, floor in zip(CLAIMED, floors, strict=True):
             speedup = largest(rows, "speedup", label="auto", dtype=dtype, m=size)
             yield Claim(f'speed-up of "auto", {dtype} at {size}', speedup, at_least=floor)
 
