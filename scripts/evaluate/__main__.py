@@ -5,13 +5,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kernel_runner.telemetry import describe_machine
-from scripts.evaluate.experiment import Experiment, Scale
+from scripts.evaluate.experiment import Experiment, Scale, Step
 from scripts.evaluate.experiments import EXPERIMENTS
 from scripts.evaluate.report import report
 from scripts.evaluate.tables import Table
@@ -47,7 +48,7 @@ def _measure(experiment: Experiment, folder: Path, context: Mapping[str, Any], d
     table = Table(folder / f"{experiment.name}.csv", context)
     steps = list(filter(table.lacks, experiment.steps(Scale(context["scale"]), device)))
     if device:
-        compile_many((build for step in steps for build in step.builds), device.target)
+        _compile_ahead(steps, device)
     for number, step in enumerate(steps, 1):
         click.echo(f"{experiment.name} [{number}/{len(steps)}]: {step.name}", err=True)
         start = time.perf_counter()
@@ -55,6 +56,14 @@ def _measure(experiment: Experiment, folder: Path, context: Mapping[str, Any], d
         table.add(step, [row | {"step_seconds": round(time.perf_counter() - start, 1)} for row in rows])
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
+
+
+def _compile_ahead(steps: Sequence[Step], device: Device) -> None:
+    """Into the cache. What fails here fails again in its step, which reports it."""
+    with ThreadPoolExecutor() as threads:
+        for build in dict(library for step in steps for library in step.libraries).values():
+            threads.submit(build)
+        compile_many((build for step in steps for build in step.builds), device.target)
 
 
 def _commit() -> str:

@@ -24,6 +24,7 @@ class Step(NamedTuple):
     name: str
     run: Callable[[], list[dict[str, Any]]]
     builds: Sequence[Build] = ()  # compiled ahead, all at once
+    libraries: Sequence[tuple[str, Callable[[], object]]] = ()  # other libraries' compiles, each with its name
 
 
 class Claim(NamedTuple):

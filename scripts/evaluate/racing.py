@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from kernel_runner.entrants import Entrant, baselines
 from kernel_runner.results import Status
 from scripts.evaluate.experiment import Claim, Row, Step, where
 from subcuber.plan.problem import Problem
+from subcuber.plan.schedule import Kernel
+from subcuber.plan.split_k import useful_splits
 from subcuber.runtime.build import Build
 from subcuber.runtime.device import Device
 from subcuber.runtime.timing import SUSTAINED, Effort
@@ -28,8 +31,17 @@ def race_step(
         results = measure(problem, list(field.values()), device, effort)
         return [{"label": label, **asdict(result)} for label, result in zip(field, results, strict=True)]
 
-    own = (entrant.kernel for entrant in entrants.values() if entrant.name == entrant.kernel.name)
-    return Step(f"{problem}{note}", run, [Build(kernel, problem.layouts) for kernel in own])
+    builds = [Build(kernel, problem.layouts) for each in field.values() for kernel in _kernels(each, problem, device)]
+    libraries = [(each.name, partial(each.build, problem, device.target)) for each in field.values() if each.build]
+    return Step(f"{problem}{note}", run, builds, libraries)
+
+
+def _kernels(entrant: Entrant, problem: Problem, device: Device) -> list[Kernel]:
+    """Those that a race compiles for it."""
+    kernel = entrant.kernel
+    if entrant.is_generated:
+        return [kernel.using(split_k=parts) for parts in useful_splits(kernel, problem, device.multiprocessors)]
+    return [kernel] if entrant.name == kernel.name else []
 
 
 def correctness(rows: Sequence[Row]) -> Iterator[Claim]:
