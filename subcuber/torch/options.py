@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import torch
+from torch.utils._pytree import register_constant
 
 from subcuber.api.arguments import make_request
 from subcuber.choice import Request
@@ -13,6 +14,7 @@ OpOptions = tuple[int | None, int | None, str | None, str | None, bool]
 
 # A schema has no type for a Scheme, so the op carries a name for it, which holds in this process.
 _SCHEMES: dict[str, Scheme] = {}
+register_constant(Scheme)  # without it, PyTorch 2.11's compiler cannot pass one to `_name`
 
 
 def op_options(level: Any, max_level: Any, scheme: Any, kernel: Any, scaling: Any) -> OpOptions:

@@ -102,15 +102,16 @@ def test_inductor(tensor):
 
 
 def test_a_scheme_object_passes_through_the_op_and_the_compiler():
-    scheme, a = subcuber.load_scheme("strassen"), torch.ones(4, 4, requires_grad=True)
+    a = torch.ones(4, 4, requires_grad=True)
 
-    def square(a):
+    def square(a, scheme):
         return subcuber.matmul(a, a, level=1, scheme=scheme)
 
     for function in (square, torch.compile(square, fullgraph=True, backend="aot_eager")):
-        with generated_kernels() as launchers:
-            function(a).sum().backward()
-        assert [launcher.plan.kernel.schemes for launcher in launchers] == [(scheme,)] * 3
+        for scheme in map(subcuber.load_scheme, ("strassen", "winograd")):
+            with generated_kernels() as launchers:
+                function(a, scheme).sum().backward()
+            assert [launcher.plan.kernel.schemes for launcher in launchers] == [(scheme,)] * 3
 
 
 def test_out_and_packs_break_the_graph_but_work():
