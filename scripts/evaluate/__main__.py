@@ -36,21 +36,29 @@ def command(names: Sequence[str], scale: str, output: Path | None, commit: str |
         device = present_device()
         context = describe_machine(device) | {"commit": commit or _commit(), "scale": scale}
         folder.mkdir(parents=True, exist_ok=True)
-        for experiment in experiments:
-            if experiment.runs_on(device):
-                _measure(experiment, folder, context, device)
-            else:
-                click.echo(f"{experiment.name}: skipped, since there is no GPU", err=True)
+        _measure(experiments, folder, context, device)
     return int(not report(experiments, folder))
 
 
-def _measure(experiment: Experiment, folder: Path, context: Mapping[str, Any], device: Device | None) -> None:
-    table = Table(folder / f"{experiment.name}.csv", context)
-    steps = list(filter(table.lacks, experiment.steps(Scale(context["scale"]), device)))
+def _measure(
+    experiments: Sequence[Experiment], folder: Path, context: Mapping[str, Any], device: Device | None
+) -> None:
+    pending = {}
+    for each in experiments:
+        if each.runs_on(device):
+            table = Table(folder / f"{each.name}.csv", context)
+            pending[each.name] = table, list(filter(table.lacks, each.steps(Scale(context["scale"]), device)))
+        else:
+            click.echo(f"{each.name}: skipped, since there is no GPU", err=True)
     if device:
-        _compile_ahead(steps, device)
+        _compile_ahead([step for _, steps in pending.values() for step in steps], device)
+    for name, (table, steps) in pending.items():
+        _run_steps(name, steps, table)
+
+
+def _run_steps(name: str, steps: Sequence[Step], table: Table) -> None:
     for number, step in enumerate(steps, 1):
-        click.echo(f"{experiment.name} [{number}/{len(steps)}]: {step.name}", err=True)
+        click.echo(f"{name} [{number}/{len(steps)}]: {step.name}", err=True)
         start = time.perf_counter()
         rows = step.run()
         table.add(step, [row | {"step_seconds": round(time.perf_counter() - start, 1)} for row in rows])

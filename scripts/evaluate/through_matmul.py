@@ -12,6 +12,7 @@ from subcuber.errors import ToolchainError
 from subcuber.plan.accuracy import classical_kernel
 from subcuber.plan.problem import Problem
 from subcuber.plan.schedule import Kernel
+from subcuber.runtime.build import Build
 from subcuber.runtime.device import Device
 from subcuber.runtime.params import Pointers
 
@@ -24,6 +25,12 @@ def through_matmul(problem: Problem, device: Device, level: int | None = None, p
     if isinstance(chosen, Kernel):
         return Entrant(chosen.name, load, chosen)
     return Entrant(f"cublas_{problem.dtype}", load, classical_kernel(problem.dtype))
+
+
+def auto_builds(problem: Problem, device: Device, scaling: bool = False) -> list[Build]:
+    """What "auto" compiles: one kernel, or none where it takes cuBLAS."""
+    chosen = choose(problem, device, Request(scaling=scaling))[0]
+    return [Build(chosen, problem.layouts)] if isinstance(chosen, Kernel) else []
 
 
 def cuda_torch() -> Any:

@@ -25,7 +25,7 @@ KINDS = ("presums", "products", "postsums")
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for dtype in (BF16, F32, F64):
+    for dtype in (F32,) if scale is Scale.QUICK else (BF16, F32, F64):
         for size in SIZES[scale]:
             problem = Problem.row_major(dtype, size, size, size)
             chosen = (choose(problem, device, Request(level))[0] for level in (0, 1, 2))
@@ -80,6 +80,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     limits = [100 / limit(int(row["level"])) for row in rows]
     axes.plot(limits, labels, "k|", markersize=18, markeredgewidth=2, label="the arithmetic limit")
     axes.axvline(100, color="black", linewidth=0.8)
+    axes.set_xlim(0, max(100, *ends) + 3)
     axes.set_xlabel("time, in % of level 0's")
     axes.invert_yaxis()
     figure.legend(loc="outside lower center", ncols=4)

@@ -23,7 +23,7 @@ KERNELS = (
     "hopper_f16_sw_interleaved_presum_level_2_pingpong_max_fusion_128x128",
     "ampere_f32_sw_tile_128x128",
 )
-COUNTS = {Scale.TINY: 1, Scale.QUICK: 2, Scale.FULL: len(KERNELS)}
+COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: len(KERNELS)}
 COLD_LIMIT_SECONDS = 30
 
 

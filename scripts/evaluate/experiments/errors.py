@@ -36,7 +36,7 @@ def steps(scale: Scale, device: Device | None) -> Iterator[Step]:
         problem = Problem.row_major(dtype, size, size, size)
         calls = [("classical", _kernel(problem, device, "winograd", 0))]
         calls += ((method, _kernel(problem, device, method, level)) for method in methods for level in levels)
-        for data in DATA[: 1 if scale is Scale.TINY else None if dtype is F16 else -1]:
+        for data in DATA[: 1 if scale is not Scale.FULL else None if dtype is F16 else -1]:
             builds = [Build(kernel) for _, kernel in calls]
             yield Step(f"{dtype}, {data}", partial(_measure, problem, data, calls, device), builds)
 

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from kernel_runner.telemetry import Telemetry
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, where
 from scripts.evaluate.style import speedup_bars
-from scripts.evaluate.through_matmul import cuda_torch
+from scripts.evaluate.through_matmul import auto_builds, cuda_torch
+from subcuber.dtypes import BF16
+from subcuber.plan.problem import Problem
 from subcuber.runtime.device import Device
 from subcuber.runtime.timing import Contender, race
 
@@ -19,7 +21,9 @@ TOKENS = {Scale.TINY: (2048,), Scale.QUICK: (16384,), Scale.FULL: (4096, 8192, 1
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    return (Step(f"bf16, {tokens} tokens", partial(_measure, tokens, device)) for tokens in TOKENS[scale])
+    for tokens in TOKENS[scale]:
+        widest = Problem.dense(BF16, tokens, HIDDEN, WIDTH, transposes="nt")
+        yield Step(f"bf16, {tokens} tokens", partial(_measure, tokens, device), auto_builds(widest, device))
 
 
 def _measure(tokens: int, device: Device) -> list[dict[str, Any]]:

@@ -9,11 +9,9 @@ from matplotlib.figure import Figure
 import subcuber
 from kernel_runner.telemetry import Telemetry
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, where
-from scripts.evaluate.through_matmul import cuda_torch
-from subcuber.choice import Request, choose
+from scripts.evaluate.through_matmul import auto_builds, cuda_torch
 from subcuber.dtypes import F16, F32
 from subcuber.plan.problem import Problem
-from subcuber.plan.schedule import Kernel
 from subcuber.runtime.build import Build
 from subcuber.runtime.device import Device
 from subcuber.runtime.timing import Contender, race, sustained_for
@@ -28,10 +26,8 @@ class Case(NamedTuple):
     problem: Problem
     scaling: bool = False
 
-    def build(self, device: Device) -> Build | None:
-        """None where "auto" takes cuBLAS."""
-        chosen = choose(self.problem, device, Request(scaling=self.scaling))[0]
-        return Build(chosen, self.problem.layouts) if isinstance(chosen, Kernel) else None
+    def builds(self, device: Device) -> list[Build]:
+        return auto_builds(self.problem, device, self.scaling)
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
@@ -41,7 +37,7 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
         cases = {USUAL: Case(dense())} | {label: Case(dense(transposes=t)) for label, t in TRANSPOSED.items()}
         if dtype is F32:
             cases |= {ODD: Case(Problem.row_major(dtype, size - 1, size - 1, size - 1)), SCALING: Case(dense(), True)}
-        builds = [build for case in cases.values() if (build := case.build(device))]
+        builds = [build for case in cases.values() for build in case.builds(device)]
         yield Step(f"{dtype}, {size}", partial(_measure, cases, device), builds)
 
 
@@ -64,7 +60,7 @@ def _measure(cases: Mapping[str, Case], device: Device) -> list[dict[str, Any]]:
     clock, power = telemetry.medians()
     rates = [case.problem.flops / timing.median_ms / 1e6 for case, timing in zip(cases.values(), timings, strict=True)]
     return [
-        {"label": label, "kernel": build.kernel.name if (build := case.build(device)) else f"cublas_{usual.dtype}"}
+        {"label": label, "kernel": own[0].kernel.name if (own := case.builds(device)) else f"cublas_{usual.dtype}"}
         | {"dtype": usual.dtype.name, "median_ms": timing.median_ms, "spread": timing.spread, "gflops": rate}
         | {"share": rate / rates[0], "rel_error": error, "sm_clock_mhz": clock, "power_w": power}
         for (label, case), timing, rate, error in zip(cases.items(), timings, rates, errors, strict=True)

@@ -59,7 +59,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
             sides = [min(int(row[side]) for side in "mnk") for row in own]
             axes.plot(sides, numbers(own, "speedup"), "o", color=colour, label=f"level {level}")
             axes.axhline(limit(level), color=colour, linestyle=":", label=f"limit of level {level}")
-        axes.set(title=dtype, xlabel="the shortest side")
+        axes.set(title=dtype, xlabel="the shortest side", xticks=range(0, LARGEST, 5000))
     figure.axes[0].set_ylabel(SPEEDUP)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
 

@@ -20,8 +20,8 @@ from subcuber.runtime.timing import SUSTAINED
 
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
 CLAIMED = (4096, 8192, 16384)
-# The least speed-up of "auto" at those sizes.
-FLOORS = {"f16": (0.95, 0.98, 1.05), "bf16": (0.95, 0.98, 1.05), "f32": (1.15, 1.28, 1.38), "f64": (1.02, 1.10, 1.22)}
+# The least speed-up of "auto" at those sizes: the README's figures, less what cards and runs differ by.
+FLOORS = {"f16": (0.97, 1.0, 1.06), "bf16": (0.97, 0.99, 1.05), "f32": (1.16, 1.28, 1.38), "f64": (1.06, 1.13, 1.25)}
 LINES: dict[str, dict[str, Any]] = {
     "cuBLAS": {"color": "black", "linewidth": 0.8},
     "cuBLASLt": {"color": "black", "linewidth": 0.8, "linestyle": "--"},
@@ -51,6 +51,7 @@ def _levels_and_stock(problem: Problem, device: Device) -> dict[str, Entrant]:
 def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.set_size_inches(9, 7)
     figure.suptitle("Square products, every sum included")
+    figure.supylabel(SPEEDUP, fontsize="medium")
     panels = figure.subplots(2, 2, sharex=True, sharey=True).flat
     for axes, dtype in zip(panels, distinct(rows, "dtype"), strict=False):
         timed = [row for row in where(rows, dtype=dtype) if row["speedup"]]
@@ -59,8 +60,8 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
                 axes.plot(numbers(line, "m"), numbers(line, "speedup"), label=label, **style)
         for level in (1, 2, 3):
             axes.axhline(limit(level), color=LEVEL_COLOURS[level], linestyle=":", label=f"(8/7)^{level}, the limit")
-        axes.set(title=dtype, xscale="log", xlabel="m = n = k", ylabel=SPEEDUP, ylim=(0.6, 1.6))
-        axes.set_xticks(numbers(timed, "m"), [row["m"] for row in timed])
+        axes.set(title=dtype, xscale="log", xlabel="m = n = k", ylim=(0.6, 1.6))
+        axes.set_xticks([int(size) for size in distinct(timed, "m")], distinct(timed, "m"))
         axes.minorticks_off()
         axes.label_outer()
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
