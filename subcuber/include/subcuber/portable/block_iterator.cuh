@@ -38,23 +38,24 @@ class BlockIterator {
   // MmaMultistage copies each of a tile's vectors in turn, and then moves on by one tile.
   SUBCUBER_DEVICE void set_iteration_index(int access) { access_ = access; }
   SUBCUBER_DEVICE bool valid() const { return left_.contains(From::shift(access_)); }
-  SUBCUBER_DEVICE const AccessType* get() const {
-    return reinterpret_cast<const AccessType*>(address_ + source_.bytes(From::shift(access_)));
+  SUBCUBER_DEVICE const AccessType* get() const { return reinterpret_cast<const AccessType*>(address_); }
+  SUBCUBER_DEVICE void operator++() {
+    if (access_ == From::kAccesses) return;
+    const Span next = access_ + 1 < From::kAccesses ? From::shift(access_ + 1) : Span{0, kTileK};
+    address_ += source_.bytes(next - From::shift(access_++));
+    asm volatile("" : "+l"(address_));  // or the compiler keeps an address for each vector, and spills
   }
-  SUBCUBER_DEVICE void operator++() { ++access_; }
-  SUBCUBER_DEVICE void add_tile_offset(Coord) {
-    address_ += source_.bytes({0, kTileK});
-    left_.k -= kTileK;
-  }
+  SUBCUBER_DEVICE void add_tile_offset(Coord) { left_.k -= kTileK; }
 
   // MmaPipelined loads a whole tile into a fragment that it has cleared. That already moves on by one tile.
   SUBCUBER_DEVICE void load(Fragment& fragment) {
     auto* vectors = reinterpret_cast<AccessType*>(&fragment);
-    SUBCUBER_UNROLL for (int access = 0; access < From::kAccesses; ++access) {
-      set_iteration_index(access);
-      cutlass::arch::global_load<AccessType, sizeof(AccessType)>(vectors[access], get(), valid());
+    SUBCUBER_UNROLL for (access_ = 0; access_ < From::kAccesses; ++access_) {
+      const char* address = address_ + source_.bytes(From::shift(access_));
+      cutlass::arch::global_load<AccessType, sizeof(AccessType)>(vectors[access_], address, valid());
     }
     if constexpr (Operand::kSide == kB) end_of_loads();
+    address_ += source_.bytes({0, kTileK});
     add_tile_offset({});
   }
 

@@ -24,8 +24,11 @@ SUBCUBER_DEVICE void run_programs(const Params& params, const Work& work, unsign
   typename Engine::Accumulators accumulators = {};
   Either<(Plan::kRegisterSlots > 0), RegisterSlots<Plan, Engine>, NoRegisterSlots<Plan, Engine>> slots;
   const auto tables = Plan::tables();
-  for_each_item<Plan, Engine>(params, work, blockIdx.x, ctas, [&](const Item& item) {
-    SUBCUBER_NO_UNROLL for (int s = item.steps.first; s < item.steps.end; ++s) {
+  for_each_item<Plan, Engine>(params, work, blockIdx.x, ctas, [&](Item parked) {
+    // A multistage loop needs nearly every register, so the item waits in local memory.
+    if constexpr (Engine::kStages > 2) asm volatile("" ::"l"(&parked) : "memory");
+    SUBCUBER_NO_UNROLL for (int s = parked.steps.first; s < parked.steps.end; ++s) {
+      const Item item = parked;
       const auto& step = tables.steps[s];
       if (step.operation == kProduct) Engine::multiply(accumulators, params, tables.terms, step, item);
       else slots.combine(engine, accumulators.storage, step, params, item, opaque(threadIdx.x));
