@@ -39,8 +39,7 @@ def engine_code(plan: Plan) -> EngineCode | None:
 
 def _hopper_code(plan: Plan, engine: HopperEngine) -> EngineCode:
     schedule = plan.kernel.schedule
-    beside_jobs = any(launch.jobs and launch.programs for launch in plan.launches)
-    tiling = (*schedule.tile, schedule.stages, schedule.cluster, str(beside_jobs).lower())
+    tiling = (*schedule.tile, schedule.stages, schedule.cluster, "Plan::SideRoutines::kCount != 0")
     arguments = [f"hopper::Tiling<Element, {', '.join(map(str, tiling))}>"]
     if engine.name == "wgmma":
         sides = ((Buffer.A, plan.layouts.a), (Buffer.B, plan.layouts.b))
