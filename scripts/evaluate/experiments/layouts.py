@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import subcuber
 from kernel_runner.telemetry import Telemetry
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, where
+from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.through_matmul import auto_builds, cuda_torch
 from subcuber.dtypes import F16, F32
 from subcuber.plan.problem import Problem
@@ -83,7 +84,8 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
-    for dtype, ceiling in (("f32", 2e-5), ("f16", 1e-3)):
+    for dtype in ("f32", "f16"):
+        _, ceiling = CEILINGS[dtype]
         own = where(rows, dtype=dtype)
         shares = [share for label in TRANSPOSED for share in numbers(own, "share", label=label)]
         yield Claim(f"{dtype}: the slowest transposition, over row-major", min(shares, default=None), at_least=0.96)
