@@ -13,6 +13,7 @@ CHAINED = "hopper_f32_sw_interleaved_presum_128x256"
 COOPERATIVE = "hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256"
 PINGPONG = "hopper_f16_sw_interleaved_presum_pingpong_max_fusion_128x128"
 RESIDUES = "hopper_f32_residue_sw_kernel_presum_128x256"
+STORING_16_BITS = (COOPERATIVE, PINGPONG, "ampere_f16_sw_interleaved_presum_low_fusion_128x256")
 SIZE = (776, 1032, 2056)
 OPTIONS = [
     ("hopper_f32_sw_stream_128x256", {"streams": 7}),
@@ -75,7 +76,7 @@ def test_tiles_that_skip_products(padded, device):
     check_on_gpu(padded.kernel, padded.problem, device)
 
 
-@pytest.mark.parametrize("odd", [named_case(name, (1025, 2051, 515), batch=2) for name in (COOPERATIVE, PINGPONG)])
+@pytest.mark.parametrize("odd", [named_case(name, (1025, 2051, 515), batch=2) for name in STORING_16_BITS])
 def test_a_16_bit_result_whose_rows_are_not_aligned(odd, device):
     check_on_gpu(odd.kernel, odd.problem, device)
 

@@ -90,4 +90,14 @@ SUBCUBER_DEVICE int opaque(int value) {
   return value;
 }
 
+// For a branch that never runs. A vector store makes ptxas keep each four floats in consecutive registers, which fixes
+// the banks of an FFMA loop's accumulators.
+template <int N, class Floats>
+SUBCUBER_DEVICE void pin_banks(const Floats& c, unsigned address) {
+  SUBCUBER_UNROLL for (int i = 0; i < N; i += 4) {
+    asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(address + 4 * i), "f"(c[i]), "f"(c[i + 1]),
+                 "f"(c[i + 2]), "f"(c[i + 3]));
+  }
+}
+
 }  // namespace subcuber

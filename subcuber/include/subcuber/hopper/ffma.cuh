@@ -84,18 +84,10 @@ class Ffma : public Shape {
     }
   done:
     ring_.release_from_warp(finished);
-    if (opaque(k_tiles) < 0) pin_banks(accumulators, a_now);
+    if (opaque(k_tiles) < 0) pin_banks<kAccumulators>(accumulators, a_now);
   }
 
  private:
-  // Never runs. A vector store makes ptxas keep each run in four consecutive registers, and so fixes its banks.
-  SUBCUBER_DEVICE static void pin_banks(const float (&c)[kAccumulators], uint32_t address) {
-    SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
-      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(address + 4 * i), "f"(c[i]), "f"(c[i + 1]),
-                   "f"(c[i + 2]), "f"(c[i + 3]));
-    }
-  }
-
   Ring& ring_;
   int thread_;
 };

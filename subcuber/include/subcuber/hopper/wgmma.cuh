@@ -58,17 +58,8 @@ class Wgmma : public Shape {
       if (group_ == 1) ring_.skip(k_tiles);
       wait_for_turn();
     }
-    ring_.mark_uniform();
-    pin(accumulators);
-    issue_stage(accumulators, accumulate);  // peeled: with the first stage inside the loop, ptxas serializes the WGMMAs
-    pin(accumulators);
-    int in_flight = ring_.advance();
-    SUBCUBER_NO_UNROLL for (int k = 1; k < k_tiles; ++k) {
-      issue_stage(accumulators, true);
-      wgmma_wait<1>(accumulators);
-      ring_.release_from_warpgroup(in_flight);
-      in_flight = ring_.advance();
-    }
+    const auto issue = [&](bool adds) SUBCUBER_INLINE { issue_stage(accumulators, adds); };
+    const int in_flight = issue_stages(ring_, accumulators, k_tiles, accumulate, issue);
     if constexpr (kForm == kPingpong) {
       pass_turn();
       if (group_ == 0) ring_.skip(k_tiles);

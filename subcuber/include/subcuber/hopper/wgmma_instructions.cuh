@@ -39,6 +39,23 @@ SUBCUBER_DEVICE void wgmma_wait(Sums& sums) {
   pin(sums);
 }
 
+// Issues a product's stages, and releases each once the next is in flight. Returns the last, which still is.
+template <class Ring, class Sums, class Issue>
+SUBCUBER_DEVICE int issue_stages(Ring& ring, Sums& sums, int count, bool accumulate, Issue issue) {
+  ring.mark_uniform();
+  pin(sums);
+  issue(accumulate);  // peeled: with the first stage inside the loop, ptxas serializes the WGMMAs
+  pin(sums);
+  int in_flight = ring.advance();
+  SUBCUBER_NO_UNROLL for (int stage = 1; stage < count; ++stage) {
+    issue(true);
+    wgmma_wait<1>(sums);
+    ring.release_from_warpgroup(in_flight);
+    in_flight = ring.advance();
+  }
+  return in_flight;
+}
+
 #define SUBCUBER_SUMS_64(c) SUBCUBER_16(c, 0), SUBCUBER_16(c, 16)
 #define SUBCUBER_SUMS_128(c) SUBCUBER_SUMS_64(c), SUBCUBER_16(c, 32), SUBCUBER_16(c, 48)
 #define SUBCUBER_SUMS_192(c) SUBCUBER_SUMS_128(c), SUBCUBER_16(c, 64), SUBCUBER_16(c, 80)

@@ -87,16 +87,7 @@ class MainLoop : public Core {
     Mma mma(*reinterpret_cast<typename Mma::SharedStorage*>(shared), thread, warp, thread % 32);
     mma(params.block_k / Tile::kK, accumulators, a, b, accumulators);
     if constexpr (sizeof(Element) == 4) {
-      if (opaque(thread) < 0) pin_banks(accumulators);
-    }
-  }
-
- private:
-  // Never runs. Vector stores make ptxas keep each run in consecutive registers, which fixes the FFMAs' banks.
-  SUBCUBER_DEVICE static void pin_banks(const Accumulators& c) {
-    SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; i += 4) {
-      asm volatile("st.shared.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(4 * i), "f"(c[i]), "f"(c[i + 1]), "f"(c[i + 2]),
-                   "f"(c[i + 3]));
+      if (opaque(thread) < 0) pin_banks<kAccumulators>(accumulators, 0);
     }
   }
 };

@@ -11,7 +11,8 @@ class WithWideStores : public Engine {
   using Element = typename Plan::Element;
 
  public:
-  static constexpr bool kStagesOutput = Engine::kTradesRuns;
+  // Where rows are not aligned, a trade would not widen the stores.
+  static constexpr bool kStagesOutput = Engine::kTradesRuns && Kind<Plan, kC>::kLayout == kRowMajor;
 
   SUBCUBER_DEVICE explicit WithWideStores(const Params<Plan>& params) : c_(params.matrices[kC]) {}
 
@@ -29,14 +30,6 @@ class WithWideStores : public Engine {
       transpose(packed, lane);
       (cursor + Engine::run_offset(chunk * kRuns + row)).store(convert<float>(bit_cast<Vector<Element, 8>>(packed)));
     }
-  }
-
-  // Where rows are not aligned, a trade would not widen the stores.
-  template <class Run, int kRuns>
-  SUBCUBER_DEVICE void store_unaligned_chunk(const Cursor<Plan, kC>& tile, int thread, int chunk,
-                                             const Run (&runs)[kRuns]) const {
-    const Cursor<Plan, kC> cursor = tile + Engine::origin(thread);
-    SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) (cursor + Engine::run_offset(chunk * kRuns + r)).store(runs[r]);
   }
 
  private:

@@ -29,17 +29,8 @@ class Wgmma : public hopper::Tiling<unsigned char, kChunkSide, 2 * kChunkSide, k
   SUBCUBER_DEVICE explicit Wgmma(Ring& ring) : ring_(ring), group_(__shfl_sync(~0u, threadIdx.x / 128 - 1, 0)) {}
 
   SUBCUBER_DEVICE void multiply(unsigned (&sums)[kAccumulators], Operands, int chunks, bool accumulate) {
-    ring_.mark_uniform();
-    hopper::pin(sums);
-    issue_stage(sums, accumulate);  // peeled: with the first stage inside the loop, ptxas serializes the WGMMAs
-    hopper::pin(sums);
-    int in_flight = ring_.advance();
-    SUBCUBER_NO_UNROLL for (int chunk = 1; chunk < chunks; ++chunk) {
-      issue_stage(sums, true);
-      hopper::wgmma_wait<1>(sums);
-      ring_.release_from_warpgroup(in_flight);
-      in_flight = ring_.advance();
-    }
+    const auto issue = [&](bool adds) SUBCUBER_INLINE { issue_stage(sums, adds); };
+    const int in_flight = hopper::issue_stages(ring_, sums, chunks, accumulate, issue);
     hopper::wgmma_wait<0>(sums);
     ring_.release_from_warpgroup(in_flight);
   }
