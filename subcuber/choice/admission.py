@@ -67,7 +67,6 @@ def admitted(
     listed = listed or list_kernels(gpu, dtype, levels, schemes)
     exact = [kernel for kernel in listed if kernel.schedule.precision.is_exact]
     rounding = [kernel for kernel in listed if not kernel.schedule.precision.is_exact]
-    promise = request.promise(dtype)
     if (request.max_level if request.level is None else request.level) == 0:
         listed = exact if dtype.is_integer else rounding  # level 0 is asked for as the classical product
     elif request.level is not None:
@@ -75,8 +74,7 @@ def admitted(
     elif not prefers_residues:
         listed = rounding
     is_explicit = request.level is not None or request.scheme is not None
-    if is_explicit and request.accuracy is None and not any(k.level and k.best_accuracy.keeps(promise) for k in listed):
-        promise = Accuracy.ROW
+    promise = promise_with(listed, request, dtype) if is_explicit else request.promise(dtype)
     return [_for_call(each.giving(promise), request, packed) for each in listed if each.best_accuracy.keeps(promise)]
 
 
@@ -88,10 +86,14 @@ def named_kernel(dtype: DType, request: Request, packed: bool) -> Kernel:
         raise OperandError(f"{kernel.name} multiplies {kernel.schedule.dtype}, but the operands are {dtype}")
     if request.level not in (None, kernel.level):
         raise OperandError(f"{kernel.name} has level {kernel.level}, but level={request.level} was asked for")
-    promise = request.promise(dtype)
-    if request.accuracy is None and not kernel.best_accuracy.keeps(promise):
-        promise = Accuracy.ROW
-    return _for_call(kernel.giving(promise), request, packed)
+    return _for_call(kernel.giving(promise_with([kernel], request, dtype)), request, packed)
+
+
+def promise_with(kernels: Sequence[Kernel], request: Request, dtype: DType) -> Accuracy:
+    """The accuracy that was passed, or the default, or "row" where the schemes asked for cannot give that."""
+    promise, asked_for = request.promise(dtype), [kernel for kernel in kernels if kernel.level] or kernels
+    is_kept = request.accuracy is not None or any(kernel.best_accuracy.keeps(promise) for kernel in asked_for)
+    return promise if is_kept else Accuracy.ROW
 
 
 def _for_call(kernel: Kernel, request: Request, packed: bool) -> Kernel:

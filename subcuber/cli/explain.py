@@ -111,14 +111,10 @@ def _listed(
 
 
 def _as_in_matmul(kernels: Sequence[Kernel], request: Request) -> list[Kernel]:
-    """With the accuracy that was passed, or the default, or "row" where the schemes asked for cannot give that."""
+    from subcuber.choice.admission import promise_with
     from subcuber.cli.choosing import giving
 
-    promise = request.promise(kernels[0].schedule.dtype)
-    asked_for = [kernel for kernel in kernels if kernel.level] or kernels
-    if request.accuracy is None and not any(kernel.best_accuracy.keeps(promise) for kernel in asked_for):
-        promise = Accuracy.ROW
-    return giving(kernels, promise)
+    return giving(kernels, promise_with(kernels, request, kernels[0].schedule.dtype))
 
 
 def _choice(

@@ -50,6 +50,11 @@ def test_the_kinds_of_kernel_that_contend(gpu, dtype, options, expected):
     assert kinds(own_kernels(gpu, dtype, request.deepest_level(dtype), request, packed=False)) == expected
 
 
+def test_a_scheme_does_not_lower_the_accuracy_of_a_product_too_small_for_it():
+    kernels = own_kernels(HOPPER, F32, 0, Request(scheme=load_scheme("strassen")), packed=False)
+    assert kinds(kernels) == {(RESIDUES, ELEMENT)}
+
+
 @pytest.mark.parametrize("accuracy", Accuracy)
 @pytest.mark.parametrize("dtype", [F16, F32], ids=str)
 def test_every_admitted_kernel_keeps_the_promise_and_has_a_guard_only_if_it_needs_one(dtype, accuracy):
