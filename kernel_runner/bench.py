@@ -9,13 +9,12 @@ from kernel_runner.oracles import Errors, WholeData, integer_scale, normal_scale
 from subcuber.errors import DeviceMemoryError
 from subcuber.plan.guard import marked_share
 from subcuber.runtime.cublas import CublasGemm
-from subcuber.runtime.driver.device import Device
+from subcuber.runtime.driver.device import RESERVE_BYTES, Device
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.params import Pointers
 from subcuber.spec.dtypes import F32, F64
 from subcuber.spec.problem import Flag, Problem, Strides
 
-RESERVE_BYTES = 256 * 2**20  # left to cuBLAS, graphs and the kernels' code
 SEEDS = (1, 2)  # of A and B
 
 Judge = Callable[[], Errors]  # compares what is now in C with the reference
@@ -59,9 +58,6 @@ class Bench:
     @property
     def pointers(self) -> Pointers:
         return Pointers(self.a.address, self.b.address, self.c.address, self.workspace.address)
-
-    def spare_bytes(self) -> int:
-        return max(self.device.free_bytes() - RESERVE_BYTES, 0)
 
     def allocate_workspace(self, size: int) -> None:
         self.workspace.free()

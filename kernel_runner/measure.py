@@ -105,7 +105,7 @@ def _load(variants: Sequence[_Variant], bench: Bench) -> list[_Loaded]:
             result.stop(error)
         except SubcuberError as error:
             result.skip(error)
-    spare = bench.spare_bytes()
+    spare = bench.device.spare_bytes()
     for _, result, gemm in loaded:
         result.workspace_bytes = gemm.workspace_bytes
         if gemm.workspace_bytes > spare:

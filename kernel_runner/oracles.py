@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subcuber.plan.check.accuracy import MAX_DENSITY, can_be_exact, error_limits, exact_density
-from subcuber.plan.guard import row_constant
+from subcuber.plan.guard import row_error
 from subcuber.spec.dtypes import DType
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.schedule import Kernel
@@ -111,8 +111,7 @@ def _may_refuse(kernel: Kernel, k: int) -> bool:
     precision = kernel.schedule.precision
     if precision.is_exact:
         return kernel.accuracy is Accuracy.ELEMENT and k < LEAST_TRUSTED_K
-    error = row_constant(kernel) * (precision.operand.roundoff + k * precision.accumulator.roundoff)
-    return error * NORM_MARGIN * k > precision.result.largest  # then the error alone could overflow C
+    return row_error(kernel, k) * NORM_MARGIN * k > precision.result.largest  # then the error alone could overflow C
 
 
 def _beyond_limits(errors: Errors, kernel: Kernel, k: int, data: str) -> str | None:

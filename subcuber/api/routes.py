@@ -135,7 +135,7 @@ def may_use_cublas(dtype: DType, device: Device | None, request: Request, packed
 
 def _cublas_routes(problem: Problem, device: Device, request: Request) -> Iterator[CublasRoute]:
     """With the workspace that cuBLAS's manual recommends, and then with none, which is slower for some shapes."""
-    recommended = (32 if device.capability >= 90 else 4) * 2**20
+    recommended = device.gpu.cublas_workspace_bytes
     room = recommended if request.max_workspace is None else request.max_workspace
     if request.reads_c and request.max_workspace is not None:  # the product follows, and must stay aligned
         room = max(room - problem.result_bytes, 0) // REGION_ALIGNMENT * REGION_ALIGNMENT

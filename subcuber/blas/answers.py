@@ -17,7 +17,7 @@ from subcuber.plan.ir import Block, Combine, Launch, Plan
 from subcuber.plan.panels import panel_at, panel_count
 from subcuber.runtime.compiling.compiler import compile_plan
 from subcuber.spec.dtypes import dtype_named
-from subcuber.spec.gpus import HOPPER, gpu_with_capability, target_for
+from subcuber.spec.gpus import Gpu, gpu_with_capability, memory_rate
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
@@ -44,7 +44,7 @@ def answer(question: Question, max_workspace: int | None) -> Answer:
         for each in (panel_at(problem, size, number) for number in range(panel_count(problem, size)))
     ]
     launches_before_c = next(number for number, launch in enumerate(plan.launches) if _writes_c(launch))
-    parts = [_part(description, _capability(card)) for description in sizer.descriptions]
+    parts = [_part(description, hardware.gpu) for description in sizer.descriptions]
     return Answer(kernel.name, sizing.workspace_bytes, launches_before_c, parts, panels)
 
 
@@ -56,12 +56,8 @@ def problem_of(question: Question) -> Problem:
 
 
 def hardware_of(card: Card) -> Hardware:
-    memory_rate = 2 * 1000 * card.memory_kilohertz * card.memory_bus_bits / 8  # two transfers a clock
-    return Hardware(gpu_with_capability(_capability(card)), card.multiprocessors, memory_rate)
-
-
-def _capability(card: Card) -> int:
-    return 10 * card.major + card.minor
+    rate = memory_rate(card.memory_kilohertz, card.memory_bus_bits)
+    return Hardware(gpu_with_capability(10 * card.major + card.minor), card.multiprocessors, rate)
 
 
 def _writes_c(launch: Launch) -> bool:
@@ -70,10 +66,10 @@ def _writes_c(launch: Launch) -> bool:
     return C in (launch.guard.writes if launch.guard else [block.buffer for block in blocks])
 
 
-def _part(description: Description, capability: int) -> Part:
+def _part(description: Description, gpu: Gpu) -> Part:
     plan = description.plan
     with _compile_lock(plan):  # the ranks of a job all ask at once, and one compile serves them
-        cubin = compile_plan(plan, target_for(capability)).cubin
+        cubin = compile_plan(plan, gpu.target).cubin
     names = [function.name for function in functions_of(plan)]
     return Part(
         cubin,
@@ -84,7 +80,7 @@ def _part(description: Description, capability: int) -> Part:
         [(kind.buffer, kind.element_bytes, *kind.box) for kind in description.tensor_maps],
         [(names.index(each.name), each.threads, each.shared_bytes, *rest) for each, *rest in description.enqueues],
         description.start_event,
-        description.launches_early and capability >= HOPPER.capability,
+        description.launches_early_on(gpu),
     )
 
 

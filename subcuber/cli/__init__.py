@@ -21,4 +21,4 @@ def start(location: str, name: str, arguments: Sequence[str] | None = None) -> N
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    start("subcuber.cli.run:group", "subcuber", arguments)
+    start("subcuber.cli.group:group", "subcuber", arguments)

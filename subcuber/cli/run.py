@@ -6,13 +6,12 @@ from contextlib import suppress
 import click
 
 from subcuber.cli import options
-from subcuber.cli.group import group
 from subcuber.errors import ToolchainError
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 
 
-@group.command(context_settings={"allow_interspersed_args": False})
+@click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
     "--report", is_flag=True, help="At the end, list on stderr what was taken, and what was passed on and why."
 )

@@ -13,6 +13,7 @@ from subcuber.codegen.tensor_maps import TensorMapKind, tensor_map_count, tensor
 from subcuber.plan.buffers import A, B, C, Lifetime
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Launch, Plan
+from subcuber.spec.gpus import HOPPER, Gpu
 from subcuber.spec.symbolic import Number
 
 NO_EVENT = -1
@@ -55,7 +56,6 @@ class Description:
     def __init__(self, plan: Plan) -> None:
         self.plan, tables = plan, Tables(plan)
         self.bases = tuple(_base(name, buffer.lifetime) for name, buffer in plan.buffers.items())
-        self.launches_early = launches_early(plan)
         self._tensor_maps = tensor_map_kinds(plan)
         self.tensor_map_count = tensor_map_count(plan)
 
@@ -73,6 +73,10 @@ class Description:
     @property
     def tensor_maps(self) -> list[TensorMapKind]:
         return list(self._tensor_maps.values())
+
+    def launches_early_on(self, target: Gpu) -> bool:
+        """Code for an older target has no instruction to wait with, even where it runs on a newer card."""
+        return launches_early(self.plan) and target.capability >= HOPPER.capability
 
     def sizes(self, geometry: Geometry) -> Sizes:
         def matrix(name: str) -> tuple[Number, ...]:

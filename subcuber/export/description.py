@@ -8,7 +8,7 @@ from subcuber.codegen.functions import functions_of
 from subcuber.codegen.sizing import sizing_of
 from subcuber.plan.ir import Plan
 from subcuber.plan.panels import halved, panel_at, panel_count
-from subcuber.spec.gpus import HOPPER, Gpu
+from subcuber.spec.gpus import Gpu
 from subcuber.spec.problem import Flag, Problem, Strides
 from subcuber.spec.symbolic import Number, Trace, spell
 
@@ -39,8 +39,7 @@ def _part(description: Description, target: Gpu) -> str:
         f"  {_braced((functions.index(each), each.threads, each.shared_bytes, *rest))},  // {each.name}"
         for each, *rest in description.enqueues
     )
-    # Code for an older target has no instruction to wait with, even where it runs on a newer card.
-    is_early = str(description.launches_early and target.capability >= HOPPER.capability).lower()
+    is_early = str(description.launches_early_on(target)).lower()
     members = (f"{{{bases}}},", f"{_braced(maps)},", "{", *enqueues, "},", f"{description.start_event}, {is_early}}}")
     head = f"\n        Part<{description.tensor_map_count}, {len(description.bases)}>{{"
     return "\n            ".join((head, *members))

@@ -77,6 +77,12 @@ def row_constant(kernel: Kernel) -> float:
     return 2 if kernel.schedule.precision.is_exact else 16 * math.prod(scheme.stability for scheme in kernel.schemes)
 
 
+def row_error(kernel: Kernel, k: int) -> float:
+    """That bound for a floating-point kernel, and lines of norm 1."""
+    precision = kernel.schedule.precision
+    return row_constant(kernel) * (precision.operand.roundoff + k * precision.accumulator.roundoff)
+
+
 def marked_share(marked: int, limit: int) -> float:
     """The share of C that was computed classically, from the two counts that start guard/state.cuh's Verdict."""
     return 1.0 if marked > limit else marked / max(limit * REPAIRED_PARTS, 1)

@@ -12,7 +12,6 @@ from subcuber.runtime.compiling.compiler import compile_plan
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.driver.module import load_function, resident_ctas
 from subcuber.runtime.params import ParamsLayout
-from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Layouts
 from subcuber.spec.rules import check_runs_on
 from subcuber.spec.schedule import Kernel
@@ -33,7 +32,7 @@ class LoadedPart:
     def __init__(self, description: Description, device: Device) -> None:
         self.description, self.params = description, ParamsLayout(description)
         self._device, self._cubin = device, compile_plan(description.plan, device.target).cubin
-        self.launches_early = description.launches_early and device.capability >= HOPPER.capability
+        self.launches_early = description.launches_early_on(device.gpu)
         self._works: list[ctypes.Array[ctypes.c_int]] = []
         self.launches = [self._load(each) for each in description.enqueues]
         self.packing = [self._load(each) for each in description.packing]

@@ -27,8 +27,6 @@ from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family, Kernel
 
 CANDIDATES = 4
-RESERVE_BYTES = 256 * 2**20  # left to cuBLAS, graphs and the kernels' code
-GRAM_SCRATCH_BYTES = 32 * 2**20  # the most that `matmul` lends cuBLAS
 RANDOM_VALUES = 1_000_003  # repeated through an operand; a prime, so that no two blocks are alike
 
 
@@ -58,7 +56,8 @@ def run_trials(problem: Problem, device: Device, request: Request, effort: Effor
         if not (kernels or vendors):
             raise DeviceMemoryError(f"no kernel's workspace for {problem} fits both its cap and the free memory")
         compile_many((Build(kernel, problem.layouts) for kernel in kernels), device.target)
-        workspace_bytes = max([GRAM_SCRATCH_BYTES * request.gram, *(each.workspace_bytes for each in shortlist)])
+        for_cublas = device.gpu.cublas_workspace_bytes * request.gram
+        workspace_bytes = max([for_cublas, *(each.workspace_bytes for each in shortlist)])
         workspace = buffers.enter_context(DeviceBuffer(device, workspace_bytes))
         pointers = Pointers(*(buffer.address for buffer in (left, right, result, workspace)))
         runs = [_by_cublas(problem, device, request, pointers) for _ in vendors]
@@ -71,7 +70,7 @@ def run_trials(problem: Problem, device: Device, request: Request, effort: Effor
 def _by_cublas(problem: Problem, device: Device, request: Request, pointers: Pointers) -> Enqueue:
     compute = compute_type(problem.dtype, request.allows_tf32(problem.dtype))
     if request.gram:
-        gram = CublasGram(problem, device, GRAM_SCRATCH_BYTES, reads_c=False, compute=compute)
+        gram = CublasGram(problem, device, device.gpu.cublas_workspace_bytes, reads_c=False, compute=compute)
         return partial(gram, pointers, alpha=1.0, beta=0.0)
     return partial(CublasGemm(problem, device, compute=compute), pointers)
 
@@ -82,7 +81,7 @@ def _shortlist(problem: Problem, device: Device, request: Request) -> list[Weigh
     kernels = contenders(problem, device.gpu, request, packed=False)
     kernels += (k for k in listed if k.schedule.family is Family.CUBLAS_LEAF or k.schedule.precision.is_exact)
     cap = usual_cap(problem) if request.max_workspace is None else request.max_workspace
-    room = min(device.free_bytes() - RESERVE_BYTES, cap)
+    room = min(device.spare_bytes(), cap)
     ranking = rank(dict.fromkeys(kernels), problem, hardware_of(device), request.max_workspace)
     ranking = [each for each in ranking if each.workspace_bytes <= room]
     if device.gpu is HOPPER:

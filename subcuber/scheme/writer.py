@@ -1,12 +1,11 @@
 """Saving a scheme in Perminov's full JSON format, with one more key for a modulus."""
 
-import contextlib
 import json
 import os
-import uuid
 from pathlib import Path
 
 from subcuber.errors import SchemeError
+from subcuber.files import write_atomically
 from subcuber.scheme.tables import Table, Tables, transpose_blocks
 
 
@@ -24,15 +23,10 @@ def write_json(tables: Tables, modulus: int | None, destination: str | os.PathLi
         "w": _row_a_line(transpose_blocks(tables.w, tables.dims[2])),
     }
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        write_atomically(path, text.encode())
     except OSError as error:
         raise SchemeError(f"{path}: cannot be written: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def _row_a_line(table: Table) -> str:

@@ -29,6 +29,16 @@ class Gpu:
     def target(self) -> str:
         return target_for(self.capability)
 
+    @property
+    def cublas_workspace_bytes(self) -> int:
+        """What cuBLAS's manual recommends."""
+        return (32 if self.capability >= 90 else 4) * 2**20
+
+
+def memory_rate(kilohertz: int, bus_bits: int) -> float:
+    """In bytes a second, at two transfers a clock."""
+    return 2 * 1000 * kilohertz * bus_bits / 8
+
 
 def target_for(capability: int) -> str:
     """WGMMA and setmaxnreg exist only in Hopper's architecture-specific target."""

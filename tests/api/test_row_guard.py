@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from api.guarded import everywhere, normal, run
 from api.support import fast_matmul, generated_kernels, product
+from plan.support import expected_error
 
 import subcuber
-from subcuber.plan.check.accuracy import expected_error
 from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import BF16, F16, F32
 

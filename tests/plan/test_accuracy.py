@@ -3,9 +3,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from plan.support import expected_error
 
 from subcuber.errors import ProofError
-from subcuber.plan.check.accuracy import can_be_exact, classical_kernel, error_limits, exact_density, expected_error
+from subcuber.plan.check.accuracy import can_be_exact, classical_kernel, error_limits, exact_density
 from subcuber.plan.check.interpreter import interpret
 from subcuber.plan.derive import derive_plan
 from subcuber.scheme import Scheme, load_scheme

@@ -57,13 +57,8 @@ def classical_kernel(dtype: DType, tf32: bool = False) -> Kernel:
     return kernel.using(encoding=Encoding.TF32) if tf32 else kernel
 
 
-def expected_error(kernel: Kernel, k: int) -> float:
-    """The relative RMS error on normal data."""
-    return math.sqrt(sum(_variances(kernel, k)))
-
-
-def _variances(kernel: Kernel, k: int) -> tuple[float, float]:
-    """Of the relative error: from rounding operands and results, and from rounding partial sums."""
+def error_variances(kernel: Kernel, k: int) -> tuple[float, float]:
+    """Of the relative error on normal data: from rounding operands and results, and from rounding partial sums."""
     schedule, precision, growth = kernel.schedule, kernel.schedule.precision, _growth(kernel)
     if schedule.dtype.is_integer:
         return 0, 0
@@ -86,7 +81,7 @@ def _variances(kernel: Kernel, k: int) -> tuple[float, float]:
 
 def error_limits(kernel: Kernel, k: int, elements: int) -> Limits:
     """What a right kernel stays under, over this many elements of its output."""
-    growth, (of_elements, of_sums) = _growth(kernel), _variances(kernel, k)
+    growth, (of_elements, of_sums) = _growth(kernel), error_variances(kernel, k)
     on_average = at_worst = of_elements + of_sums
     if kernel.schedule.gram and growth.side > 1:
         # A product's diagonal sums squares, so it grows with the length and not with its root. A scheme cancels it in

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from subcuber.errors import ProofError
 from subcuber.plan.buffers import A, B
 from subcuber.plan.ir import ACC, Block, Combine, Job, Offset, Plan, Product, Program, Scope, Slot, Term
+from subcuber.scheme.coefficients import ONE
 
 Value = TypeVar("Value")
-ONE = Fraction(1)
 
 
 class Machine(ABC, Generic[Value]):

@@ -17,7 +17,7 @@ from subcuber.plan.guard import (
     largest_unit,
     least_rms,
     repaired_parts,
-    row_constant,
+    row_error,
     scaled_norm,
 )
 from subcuber.spec.precision import Accuracy
@@ -148,8 +148,7 @@ def _blamed(failures: np.ndarray) -> Marks:
 
 def _too_large(rows: Measures, cols: Measures, kernel: Kernel) -> Marks:
     """Where the largest row and column could have an error that overflows C, each side gives up half of the excess."""
-    precision, k = kernel.schedule.precision, rows.scaled.shape[-1]
-    error = row_constant(kernel) * (precision.operand.roundoff + k * precision.accumulator.roundoff)
+    precision, error = kernel.schedule.precision, row_error(kernel, rows.scaled.shape[-1])
     a, b = (
         np.where(np.isfinite(x.tilts), np.log2(x.norms + (x.norms == 0)) - x.exponents, -np.inf) for x in (rows, cols)
     )

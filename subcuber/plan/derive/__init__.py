@@ -14,6 +14,7 @@ from subcuber.plan.derive.streamed import derive_streamed
 from subcuber.plan.ir import Plan, Scope
 from subcuber.spec.dtypes import U8
 from subcuber.spec.engines import engine_for
+from subcuber.spec.gpus import AMPERE, gpu_named
 from subcuber.spec.problem import Layouts
 from subcuber.spec.rules import check_kernel
 from subcuber.spec.schedule import Family, Kernel
@@ -60,9 +61,9 @@ def derive_plan(kernel: Kernel, layouts: Layouts = ROW_MAJOR) -> Plan:
 
 
 def _cublas_scratch(kernel: Kernel) -> Buffer:
-    """A row for each stream, of the size that cuBLAS's manual recommends, or smaller where there are several."""
+    """A row for each stream, of the size that cuBLAS's manual recommends: Ampere's, where there are several."""
     streams = kernel.schedule.streams
-    size = (32 if kernel.schedule.gpu == "hopper" and streams == 1 else 4) * 2**20
+    size = (gpu_named(kernel.schedule.gpu) if streams == 1 else AMPERE).cublas_workspace_bytes
     return Buffer(U8, Length(streams, Extent.ONE), Length(size, Extent.ONE), Lifetime.PRODUCT, None)
 
 

@@ -5,7 +5,6 @@ of 1. The other lines are scaled to match them where they differ. Only then is a
 """
 
 from dataclasses import replace
-from fractions import Fraction
 from itertools import product
 
 from subcuber.plan.buffers import A_SUMS, B_SUMS, A, B, Buffer, C, Extent, Length, Lifetime, Stack
@@ -13,12 +12,12 @@ from subcuber.plan.derive.guarded import VERDICT_BUFFER, unit_buffers
 from subcuber.plan.derive.jobs import COPY
 from subcuber.plan.guard import SQUARES, UNITS, VERDICT, Task
 from subcuber.plan.ir import Block, Combine, Job, Launch, LineTask, Plan, Product, Step, Term
+from subcuber.scheme.coefficients import ONE
 from subcuber.spec.dtypes import F32
 from subcuber.spec.engines import engine_for
 from subcuber.spec.problem import Layout, Side
 from subcuber.spec.schedule import Family, Kernel
 
-ONE = Fraction(1)
 SUMS = {A: A_SUMS, B: B_SUMS}
 
 

@@ -7,11 +7,12 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 from subcuber.plan.buffers import PARTIALS, Buffer, Extent, Length, Lifetime, Stack, callers_buffers
-from subcuber.plan.derive.chain_search import Chain, Combination, Move, search_chain, short_chains
+from subcuber.plan.derive.chain_search import Chain, Combination, Move, search_chain
 from subcuber.plan.derive.chain_steps import Run, StepWriter
 from subcuber.plan.derive.jobs import split_k_jobs
 from subcuber.plan.derive.levels import Factor, Level, dims_of, levels_of
 from subcuber.plan.derive.operands import Operands
+from subcuber.plan.derive.short_chains import short_chains
 from subcuber.plan.derive.slots import allocate_slots
 from subcuber.plan.ir import Launch, Plan, Program, Scope, Step
 from subcuber.spec.dtypes import F16, F32, U8

@@ -29,6 +29,7 @@ from subcuber.plan.derive.levels import Level, dims_of, levels_of
 from subcuber.plan.derive.operands import Operands
 from subcuber.plan.derive.slots import allocate_slots
 from subcuber.plan.ir import ACC, Block, Body, Combine, Job, Launch, Plan, Product, Program, Scope, Step, Term
+from subcuber.scheme.coefficients import ONE
 from subcuber.spec.dtypes import I8, I64, U8
 from subcuber.spec.engines import engine_for
 from subcuber.spec.problem import Layout, Layouts, Side
@@ -36,7 +37,6 @@ from subcuber.spec.schedule import Family, Kernel
 
 MAX_DECODED_OUTPUTS = 4  # each takes a thread up to 24 registers while the planes are combined
 MAX_WHOLE_SUM = 256  # integers of 55 bits are summed in 64 before their residues are taken
-ONE = Fraction(1)
 
 
 def derive_encoded(kernel: Kernel, layouts: Layouts) -> Plan:

@@ -8,12 +8,13 @@ from typing import Any
 from cuda.bindings import driver
 
 from subcuber.errors import DeviceError, DeviceMemoryError, NoDeviceError
-from subcuber.spec.gpus import gpu_with_capability, target_for
+from subcuber.spec.gpus import gpu_with_capability, memory_rate, target_for
 
 # Stream 0 means either of these two, depending on how a library was built and on an environment variable of the
 # driver's bindings. So it is never passed on: `stream or LEGACY_STREAM` says what PyTorch and CuPy mean by it.
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
+RESERVE_BYTES = 256 * 2**20  # left to cuBLAS, graphs and the kernels' code
 ContextKey = tuple[int, int]
 _STAY = nullcontext()
 
@@ -34,8 +35,7 @@ class Device:
         self.capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        kilohertz, bus_bits = self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH")
-        self.memory_rate = 2 * 1000 * kilohertz * bus_bits / 8  # bytes a second, at two transfers a clock
+        self.memory_rate = memory_rate(self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH"))
         self.gpu = gpu_with_capability(self.capability)
         self.target = target_for(self.capability)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(self.handle))
@@ -73,6 +73,10 @@ class Device:
             result = driver.cuMemGetInfo()
         checked(result)
         return result[1]
+
+    def spare_bytes(self) -> int:
+        """What a race may fill with its workspace."""
+        return max(self.free_bytes() - RESERVE_BYTES, 0)
 
 
 def _is_current(device: Device) -> bool:

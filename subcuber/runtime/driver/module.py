@@ -47,14 +47,14 @@ class Call:
     """A function with its grid and its ctypes arguments, which are read anew at each launch."""
 
     def __init__(self, function: int, ctas: int, threads: int, shared_bytes: int, *arguments: Any) -> None:
-        self._shape = (function, ctas, 1, 1, threads, 1, 1, shared_bytes)
+        self._shape = (function, ctas, threads, shared_bytes)
         self._arguments = arguments  # kept alive for the addresses below
         self._addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         self._pointer = ctypes.addressof(self._addresses)
 
     def __call__(self, stream: int) -> None:
         """The function's device must be current."""
-        checked(driver.cuLaunchKernel(*self._shape, stream or LEGACY_STREAM, self._pointer, 0))
+        launch(*self._shape, stream or LEGACY_STREAM, self._pointer)
 
 
 def launch(function: int, ctas: int, threads: int, shared_bytes: int, stream: int, arguments: int) -> None:
