@@ -20,9 +20,12 @@ NEW_SHAPES = 200
 
 def launches(call: Callable[[Any], Any], a: Any) -> int:
     """Of generated kernels."""
-    with mock.patch.object(driver, "cuLaunchKernel", wraps=driver.cuLaunchKernel) as launch:
+    with (
+        mock.patch.object(driver, "cuLaunchKernel", wraps=driver.cuLaunchKernel) as usual,
+        mock.patch.object(driver, "cuLaunchKernelEx", wraps=driver.cuLaunchKernelEx) as early,
+    ):
         call(a)
-    return launch.call_count
+    return usual.call_count + early.call_count
 
 
 def microseconds(call: Callable[[Any], Any], inputs: list[Any]) -> float:

@@ -15,6 +15,7 @@ from subcuber.choice.decision import first_choice
 from subcuber.errors import ToolchainError
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
+from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import SWING_MS, Contender, Effort, race
 from subcuber.spec.dtypes import DType
 from subcuber.spec.problem import Problem
@@ -47,6 +48,11 @@ def stock(a: Tensor, b: Tensor, c: Tensor) -> Call:
 
 def ours(a: Tensor, b: Tensor, c: Tensor, **options: Any) -> Call:
     return partial(subcuber.matmul, a, b, c, **options)
+
+
+def enqueuing(gemm: Callable[[Pointers, int], None], *tensors: Tensor) -> Call:
+    """On the addresses of A, B, C and perhaps a workspace, and on PyTorch's current stream."""
+    return lambda: gemm(Pointers(*(each.data_ptr() for each in tensors)), torch.cuda.current_stream().cuda_stream)
 
 
 @contextmanager

@@ -22,14 +22,11 @@ from subcuber.spec.catalog import find_kernel
 from subcuber.spec.gpus import gpu_named
 
 KERNELS = (
-    "hopper_f32_sw_interleaved_presum_128x256",
-    "hopper_f32_residue_strassen_kernel_presum_level_2_128x256",  # the slowest that is built in
-    "hopper_f64_residue_sw_kernel_presum_128x256",
     "hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256",
-    "hopper_f16_strassen_stream_level_3_cooperative_128x256",
-    "ampere_f32_sw_tile_128x128",
+    "hopper_f64_residue_sw_kernel_presum_128x256",
+    "hopper_f32_residue_strassen_kernel_presum_level_2_128x256",  # the slowest that is built in
 )
-COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: len(KERNELS)}
+COUNTS = {Scale.TINY: 1, Scale.QUICK: 0, Scale.FULL: len(KERNELS)}
 COLD_LIMIT_SECONDS, NVRTC_LIMIT_SECONDS = 30, 10
 
 

@@ -34,7 +34,6 @@ RACES = (
     Race(F16, 8192, {"normal": 1.03, "no guard": 1.06}),
     Race(F16, 16384, {"normal": 1.09, "no guard": 1.10, "no guard, level 2": 1.10}),
     Race(BF16, 8192, {"normal": 1.01, "1% of rows uneven": 0.97, "all lines uneven": 0.89, "a NaN": 0.93}),
-    Race(BF16, 16384, {"normal": 1.08}),
     Race(F32, 4096, {"all rows spiked": 0.96}),
     Race(F32, 8192, _sparse(3.52, 3.38, 3.45, 2.92, 1.01)),
     Race(F32, 16384, {"normal": 4.07, "1% of rows spiked": 3.67, "all rows spiked": 1.02}),

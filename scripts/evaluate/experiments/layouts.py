@@ -11,10 +11,10 @@ from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.tensors import EFFORTS, builds_for, choice_for, distance, normal, ours, raced
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import F16, F32, F64, DType
+from subcuber.spec.dtypes import F32, F64, DType
 from subcuber.spec.problem import Problem
 
-SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
+SIZES = {Scale.TINY: 1024, Scale.FULL: 8192}
 USUAL = "row-major"
 TRANSPOSED = {"A transposed": "tn", "B transposed": "nt", "both transposed": "tt"}
 OFFSETS = {"each side less 1": -1, "each side plus 1": 1}
@@ -22,13 +22,12 @@ OFFSETS = {"each side less 1": -1, "each side plus 1": 1}
 FIGURES = {
     F32: dict.fromkeys(TRANSPOSED, 1.0) | {"each side less 1": 0.99, "each side plus 1": 0.90},
     F64: dict.fromkeys(TRANSPOSED, 0.99) | {"each side less 1": 0.97, "each side plus 1": 0.89},
-    F16: dict.fromkeys(TRANSPOSED, 1.0),
 }
 SAMPLE = slice(None, None, 61)  # of the rows
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for dtype in FIGURES if scale is Scale.FULL else (F32,):
+    for dtype in FIGURES if scale in SIZES else ():
         cases = {label: _case(dtype, SIZES[scale], label) for label in (USUAL, *FIGURES[dtype])}
         builds = [build for case in cases.values() for build in builds_for(case, device)]
         yield Step(f"{dtype}, {SIZES[scale]}", partial(_measure, cases, device, EFFORTS[scale]), builds, dtype=dtype)

@@ -1,6 +1,5 @@
 """Complex products, Gram matrices and integers, each with default options."""
 
-import ctypes
 import importlib.util
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,8 +17,10 @@ from scripts.evaluate.tensors import (
     EFFORTS,
     OURS,
     STOCK,
+    Call,
     builds_for,
     distance,
+    enqueuing,
     gpu,
     normal,
     ours,
@@ -38,7 +39,6 @@ REFUSED, SYRK, CUPY = "SubCuber, on refused data", "cuBLAS's syrk", "CuPy"
 COMPLEX = {C64: 7.05, C128: 3.52}
 GRAM = {F32: 6.38, F64: 3.60, BF16: 1.89}
 INTEGERS = {(I32, None): 135, (I64, None): 72, (I32, 251): 1061}
-SYRK_ROUTINES = {F32: ("ssyrk", ctypes.c_float), F64: ("dsyrk", ctypes.c_double)}
 CHECKED_ROWS = 4
 
 
@@ -48,8 +48,9 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
         builds = builds_for(Problem.row_major(dtype, size, size, size), device)
         yield Step(dtype.name, partial(_complex, dtype, size, device, effort), builds, dtype=dtype)
     for dtype in list(GRAM)[:count]:
-        builds = builds_for(Problem.dense(dtype, size, size, 2 * size, transposes="tn"), device, gram=True)
-        yield Step(f"a.T @ a in {dtype}", partial(_gram, dtype, size, device, effort), builds, dtype=dtype)
+        problem = Problem.dense(dtype, size, size, 2 * size, transposes="tn")
+        builds = builds_for(problem, device, gram=True)
+        yield Step(f"a.T @ a in {dtype}", partial(_gram, problem, device, effort), builds, dtype=dtype)
     for dtype, modulus in list(INTEGERS)[:count]:
         builds = builds_for(Problem.row_major(dtype, size, size, size), device, modulus=modulus)
         run = partial(_integers, dtype, modulus, size, device, effort)
@@ -68,23 +69,21 @@ def _complex(dtype: DType, size: int, device: Device, effort: Effort) -> list[di
     return [{"m": size} | row for row in rows.values()]
 
 
-def _gram(dtype: DType, size: int, device: Device, effort: Effort) -> list[dict[str, Any]]:
-    a, c = normal(dtype, 2 * size, size), normal(dtype, size, size)
+def _gram(problem: Problem, device: Device, effort: Effort) -> list[dict[str, Any]]:
+    dtype, size = problem.dtype, problem.n
+    a, c = normal(dtype, problem.k, size), normal(dtype, size, size)
     calls = {STOCK: stock(a.T, a, c), OURS: ours(a.T, a, c)}
-    if dtype in SYRK_ROUTINES:
-        calls[SYRK] = partial(_syrk, dtype, a, c)
+    if dtype.size > 2:
+        calls[SYRK] = _syrk(problem, device, a, c)
     rows, result = raced(calls, device, effort), subcuber.matmul(a.T, a)
     rows[OURS] |= {"distance_to_stock": distance(result, a.T @ a), "wrong_elements": int((result != result.T).sum())}
     return [{"m": size} | row for row in rows.values()]
 
 
-def _syrk(dtype: DType, a: Tensor, c: Tensor) -> None:
-    from nvmath.bindings import cublas  # slow to import
+def _syrk(problem: Problem, device: Device, a: Tensor, c: Tensor) -> Call:
+    from kernel_runner.vendor.syrk import CublasSyrk  # loading cuBLAS is slow
 
-    (name, scalar), (k, n) = SYRK_ROUTINES[dtype], a.shape
-    one, zero = scalar(1), scalar(0)
-    operands = ctypes.addressof(one), a.data_ptr(), n, ctypes.addressof(zero), c.data_ptr(), n
-    getattr(cublas, name)(torch.cuda.current_blas_handle(), cublas.FillMode.LOWER, cublas.Operation.N, n, k, *operands)
+    return enqueuing(CublasSyrk(problem, device), a, a, c)
 
 
 def _integers(dtype: DType, modulus: int | None, size: int, device: Device, effort: Effort) -> list[dict[str, Any]]:

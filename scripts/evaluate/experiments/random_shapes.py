@@ -15,7 +15,18 @@ from kernel_runner.results import Status
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, never_slower, numbers, published, where
 from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.racing import BRIEF, correctness
-from scripts.evaluate.tensors import EFFORTS, Call, builds_for, choice_for, distance, normal, ours, raced, stock
+from scripts.evaluate.tensors import (
+    EFFORTS,
+    Call,
+    builds_for,
+    choice_for,
+    distance,
+    enqueuing,
+    normal,
+    ours,
+    raced,
+    stock,
+)
 from subcuber.choice.admission import contenders
 from subcuber.choice.decision import hardware_of
 from subcuber.choice.ranking import rank
@@ -23,7 +34,6 @@ from subcuber.choice.variants import usual_cap
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
-from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import BF16, F32, F64
 from subcuber.spec.problem import Problem
@@ -31,8 +41,8 @@ from subcuber.spec.request import Request
 from subcuber.spec.schedule import Kernel
 from subcuber.spec.symbolic import round_up
 
-SEED, SHAPES = 7, 40
-COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: SHAPES}
+SEED = 7
+SHAPES = {BF16: 40, F32: 20, F64: 20}  # the wider types also race rivals
 SMALLEST, LARGEST, ALIGNMENT = 1000, 16000, 8
 RIVALS = 3
 NEAR = 1.03
@@ -44,7 +54,7 @@ FIGURES = {(BF16, True): 1.0, (BF16, False): 3.62, (F32, False): 3.24, (F64, Fal
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
     for dtype, is_aligned in FIGURES:
         draws = random.Random(SEED)
-        for _ in range(COUNTS[scale]):
+        for _ in range({Scale.TINY: 1, Scale.QUICK: 0, Scale.FULL: SHAPES[dtype]}[scale]):
             m, n, k = (round_up(draws.randint(SMALLEST, LARGEST), ALIGNMENT if is_aligned else 1) for _ in "mnk")
             problem = Problem.row_major(dtype, m, n, k)
             builds = builds_for(problem, device)
@@ -88,8 +98,7 @@ def _measure(problem: Problem, rivals: Sequence[Kernel], device: Device, effort:
 
 
 def _launching(launcher: Launcher, a: Tensor, b: Tensor, c: Tensor) -> Call:
-    tensors = a, b, c, a.new_empty(launcher.workspace_bytes, dtype=torch.uint8)
-    return lambda: launcher(Pointers(*(each.data_ptr() for each in tensors)), torch.cuda.current_stream().cuda_stream)
+    return enqueuing(launcher, a, b, c, a.new_empty(launcher.workspace_bytes, dtype=torch.uint8))
 
 
 def _races(rows: Sequence[Row], dtype: object, is_aligned: bool) -> list[list[Row]]:
@@ -133,7 +142,7 @@ def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
     for (dtype, is_aligned), figure in FIGURES.items():
         name, races = _name(dtype, is_aligned), _races(rows, dtype, is_aligned)
-        speedups, has_all = [*map(_speedup, races)], len(races) == SHAPES
+        speedups, has_all = [*map(_speedup, races)], len(races) == SHAPES[dtype]
         is_timed = rows[0]["scale"] != Scale.TINY
         yield never_slower(f"{name}: the slowest shape", min(speedups, default=None) if is_timed else None)
         yield published(f"{name}: the geometric mean", statistics.geometric_mean(speedups) if has_all else None, figure)

@@ -16,12 +16,13 @@ from subcuber.spec.dtypes import F16, F32, DType
 from subcuber.spec.problem import Problem
 from subcuber.spec.schedule import Family, Kernel
 
-SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
+SIZES = {Scale.TINY: 1024, Scale.FULL: 8192}
 STREAMS = (1, 7, 49)
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    size = SIZES[scale]
+    if not (size := SIZES.get(scale)):
+        return
     for dtype, levels in ((F32, [0, 1, 2] if scale is Scale.FULL else [1]), (F16, [0, 1])):
         if dtype is F32 or scale is Scale.FULL:
             entrants = {label: generated(kernel) for label, kernel in _families(device, dtype, levels).items()}

@@ -1,12 +1,14 @@
 """The headline: the speed-up of a call with default options, against size, for each dtype."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, published, where
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, never_slower, numbers, published, where
 from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import DTYPE_COLOURS, SPEEDUP, mark_sizes
+from scripts.evaluate.tensors import builds_for, choice_for
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
@@ -14,40 +16,58 @@ from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64
 from subcuber.spec.problem import Problem
 
-SIZES = {Scale.TINY: (1024,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
-CLAIMED = (4096, 8192, 16384)
-FIGURES = {F32: (2.76, 3.48, 4.07), F64: (1.42, 1.74, 2.04), F16: (1.0, 1.0, 1.09), BF16: (1.0, 1.0, 1.08)}
+SIZES = {Scale.TINY: (2048,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
+# The README's speed-ups, by size. At the other sizes, it says that cuBLAS runs.
+FIGURES = {
+    F32: {2048: 1.94, 4096: 2.76, 8192: 3.48, 16384: 4.07},
+    F64: {4096: 1.42, 8192: 1.74, 16384: 2.04},
+    F16: {12288: 1.03, 16384: 1.09},
+    BF16: {12288: 1.03, 16384: 1.08},
+}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for dtype in FIGURES:
-        for size in SIZES[scale] if list_kernels(device.gpu, dtype) else ():
+    for dtype in FIGURES if scale is not Scale.QUICK else (F32, F64, BF16):
+        sizes = sorted({*SIZES[scale], *(FIGURES[dtype] if scale is Scale.FULL else ())})
+        for size in sizes if list_kernels(device.gpu, dtype) else ():
             problem = Problem.row_major(dtype, size, size, size)
-            entrants = {"auto": through_matmul(problem, device)}
-            yield race_step(problem, entrants, device, SUSTAINED if size in CLAIMED else BRIEF)
+            if builds_for(problem, device):
+                entrants = {"auto": through_matmul(problem, device)}
+                yield race_step(problem, entrants, device, BRIEF if scale is Scale.TINY else SUSTAINED)
+            else:  # cuBLAS would race itself
+                row = {"label": "auto", "dtype": dtype.name, "m": size, "speedup": None} | choice_for(problem, device)
+                yield Step(str(problem), [row].copy, dtype=dtype)
+
+
+def _speedup(row: Row) -> float | None:
+    """1 where the call is cuBLAS's and was not raced, and None where it was skipped or wrong."""
+    return float(row["speedup"]) if row["speedup"] else 1 if row["kernel"].startswith("cublas") else None
 
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:
-    figure.set_size_inches(8, 4.2)
+    figure.set_size_inches(8, 3.8)
     figure.suptitle("subcuber.matmul with default options")
-    axes = figure.add_subplot()
-    timed = [row for row in where(rows, label="auto") if row["speedup"]]
-    for dtype, colour in DTYPE_COLOURS.items():
-        if line := where(timed, dtype=dtype):
-            axes.plot(numbers(line, "m"), numbers(line, "speedup"), "o-", color=colour, label=dtype)
+    axes, calls = figure.add_subplot(), [row for row in where(rows, label="auto") if _speedup(row)]
     axes.axhline(1, color="black", linewidth=0.8)
+    for dtype, colour in DTYPE_COLOURS.items():
+        if own := where(calls, dtype=dtype):
+            timed = [bool(row["speedup"]) for row in own]
+            style: dict[str, Any] = {"color": colour, "linestyle": "--" if dtype == "bf16" else "-", "markevery": timed}
+            axes.plot(numbers(own, "m"), [_speedup(row) or 0 for row in own], marker="o", label=dtype, **style)
     axes.set(ylabel=SPEEDUP, ylim=(0, None))
     axes.grid(axis="y", alpha=0.3)
-    mark_sizes(axes, timed)
-    axes.legend()
+    mark_sizes(axes, calls)
+    axes.legend(title="no dot: cuBLAS runs", ncols=2)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
     for dtype, figures in FIGURES.items():
-        for size, figure in zip(CLAIMED, figures, strict=True):
-            speedup = largest(rows, "speedup", label="auto", dtype=dtype, m=size)
-            yield published(f'speed-up of "auto", {dtype} at {size}', speedup, figure)
+        speedups = {int(row["m"]): _speedup(row) for row in where(rows, label="auto", dtype=dtype)}
+        for size, figure in figures.items():
+            yield published(f'speed-up of "auto", {dtype} at {size}', speedups.get(size), figure)
+        others = [each for size, each in speedups.items() if each and size not in figures]
+        yield never_slower(f"{dtype} at the other sizes", min(others, default=None))
 
 
 EXPERIMENT = Experiment("sizes", steps, draw, claims)

@@ -89,19 +89,7 @@ def cupy() -> None:
         measure(f"a @ b {dtype}", partial(a.__matmul__, b), cupy.cuda.Device().synchronize, error)
 
 
-def jax() -> None:
-    import jax
-
-    def dot(a: Any, b: Any) -> Any:
-        return jax.numpy.dot(a, b, precision="highest").block_until_ready()
-
-    jax.config.update("jax_enable_x64", True)
-    for dtype in ("float32", "float64"):
-        a, b = jax.random.normal(jax.random.key(0), (2, SIDE, SIDE), dtype)
-        measure(f"dot {dtype}", partial(dot, a, b), lambda: None, partial(product_error, a, b, jax.numpy.float64))
-
-
-PROGRAMS = {each.__name__: each for each in (pytorch, cupy, linalg, jax)}
+PROGRAMS = {each.__name__: each for each in (pytorch, cupy, linalg)}
 
 if __name__ == "__main__":
     PROGRAMS[sys.argv[1]]()

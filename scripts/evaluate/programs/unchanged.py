@@ -18,15 +18,16 @@ from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, lar
 from scripts.evaluate.programs.ordinary import SIDE
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import builds_for
-from subcuber.blas.building import header_flags
+from subcuber.blas.building import built_library, header_flags
 from subcuber.errors import ToolchainError
 from subcuber.runtime.driver.device import Device
 from subcuber.spec.dtypes import F32, F64
-from subcuber.spec.problem import Problem
+from subcuber.spec.problem import TRANSPOSES, Problem
 
 HERE = Path(__file__).parent
 C_PROGRAMS = ("c", "passed_on")
-PACKAGES = {"pytorch": "torch", "cupy": "cupy", "linalg": "torch", "jax": "jax"}  # a program runs if its own is there
+PACKAGES = {"pytorch": "torch", "cupy": "cupy", "linalg": "torch"}  # a program runs if its own is there
+UPDATED_SIDE = 4096  # takes the kernels of a factorization's updates
 COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: None}
 # The manual's speed-ups, by program and case.
 FIGURES = {
@@ -45,11 +46,12 @@ FIGURES = {
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    problems = (Problem.dense(d, SIDE, SIDE, SIDE, transposes=t) for d, t in product((F32, F64), ("nn", "nt")))
-    builds = [build for problem in problems for build in builds_for(problem, device)]
     installed = (name for name, package in PACKAGES.items() if importlib.util.find_spec(package))
     for name in [*C_PROGRAMS, *installed][: COUNTS[scale]]:
-        yield Step(name, partial(_measure, name), builds, dtype=F32)
+        side, forms = (UPDATED_SIDE, TRANSPOSES) if name == "linalg" else (SIDE, ("nn", "nt"))
+        problems = (Problem.dense(d, side, side, side, transposes=t) for d, t in product((F32, F64), forms))
+        builds = [build for problem in problems for build in builds_for(problem, device)]
+        yield Step(name, partial(_measure, name), builds, [("subcuber run", built_library)], F32)
 
 
 def _measure(name: str) -> list[dict[str, Any]]:
