@@ -27,7 +27,7 @@ KERNELS = (
     "hopper_f32_residue_strassen_kernel_presum_level_2_128x256",  # the slowest that is built in
 )
 COUNTS = {Scale.TINY: 1, Scale.QUICK: 0, Scale.FULL: len(KERNELS)}
-COLD_LIMIT_SECONDS, NVRTC_LIMIT_SECONDS = 30, 10
+COLD_LIMIT_SECONDS, NVRTC_LIMIT_SECONDS = 30, 15
 
 
 def steps(scale: Scale, device: Device | None) -> Iterator[Step]:

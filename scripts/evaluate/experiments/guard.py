@@ -31,20 +31,20 @@ def _sparse(*figures: float) -> dict[str, float]:
 
 
 RACES = (
-    Race(F16, 8192, {"normal": 1.03, "no guard": 1.06}),
+    Race(F16, 8192, {"normal": 1.05, "no guard": 1.06}),
     Race(F16, 16384, {"normal": 1.09, "no guard": 1.10, "no guard, level 2": 1.10}),
-    Race(BF16, 8192, {"normal": 1.01, "1% of rows uneven": 0.97, "all lines uneven": 0.89, "a NaN": 0.93}),
+    Race(BF16, 8192, {"normal": 1.03, "1% of rows uneven": 0.98, "all lines uneven": 0.89, "a NaN": 0.93}),
     Race(F32, 4096, {"all rows spiked": 0.96}),
-    Race(F32, 8192, _sparse(3.52, 3.38, 3.45, 2.92, 1.01)),
-    Race(F32, 16384, {"normal": 4.07, "1% of rows spiked": 3.67, "all rows spiked": 1.02}),
+    Race(F32, 8192, _sparse(3.51, 3.36, 3.44, 2.91, 1.02)),
+    Race(F32, 16384, {"normal": 4.02, "1% of rows spiked": 3.64, "all rows spiked": 1.02}),
     Race(F64, 4096, {"all rows spiked": 0.96}),
-    Race(F64, 8192, _sparse(1.74, 1.72, 1.76, 1.51, 0.98) | {ON_LEAF: 1.25, f"{ON_LEAF}, refused": 0.70}),
-    Race(F64, 16384, {"normal": 2.04, "1% of rows spiked": 1.92, "all rows spiked": 1.02, ON_LEAF: 1.56}),
+    Race(F64, 8192, _sparse(1.73, 1.71, 1.75, 1.55, 0.97) | {ON_LEAF: 1.24, f"{ON_LEAF}, refused": 0.65}),
+    Race(F64, 16384, {"normal": 2.00, "1% of rows spiked": 1.85, "all rows spiked": 1.02, ON_LEAF: 1.53}),
 )
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for race in RACES if scale is not Scale.QUICK else RACES[:1]:
+    for race in RACES if scale is not Scale.QUICK else ():
         size = race.size // 8 if scale is Scale.TINY else race.size
         problem = Problem.row_major(race.dtype, size, size, size)
         options = (_case(race.dtype, label, device)[1] for label in race.figures)

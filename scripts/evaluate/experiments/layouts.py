@@ -20,8 +20,8 @@ TRANSPOSED = {"A transposed": "tn", "B transposed": "nt", "both transposed": "tt
 OFFSETS = {"each side less 1": -1, "each side plus 1": 1}
 # The manual's shares of the row-major call's TFLOP/s.
 FIGURES = {
-    F32: dict.fromkeys(TRANSPOSED, 1.0) | {"each side less 1": 0.99, "each side plus 1": 0.90},
-    F64: dict.fromkeys(TRANSPOSED, 0.99) | {"each side less 1": 0.97, "each side plus 1": 0.89},
+    F32: dict.fromkeys(TRANSPOSED, 1.0) | {"each side less 1": 0.99, "each side plus 1": 0.91},
+    F64: dict.fromkeys(TRANSPOSED, 1.0) | {"A transposed": 0.99, "each side less 1": 0.95, "each side plus 1": 0.86},
 }
 SAMPLE = slice(None, None, 61)  # of the rows
 

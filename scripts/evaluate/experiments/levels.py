@@ -7,7 +7,18 @@ from matplotlib.figure import Figure
 from kernel_runner.entrants import generated, library_entrants
 from kernel_runner.plot import LEVEL_COLOURS
 from scripts.evaluate.by_level import floating_kernel, residue_kernels
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
+from scripts.evaluate.experiment import (
+    Claim,
+    Experiment,
+    Row,
+    Scale,
+    Step,
+    distinct,
+    largest,
+    numbers,
+    published,
+    where,
+)
 from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import SPEEDUP, limit, mark_sizes
 from subcuber.runtime.driver.device import Device
@@ -20,6 +31,13 @@ SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: (2048, 4096, 819
 LEVELS = (0, 1, 2)
 KINDS = {"residues": "o-", "floating point": "s--"}
 EMULATION = "cuBLAS's emulation"
+# The manual's speed-ups at 16384, by level.
+FIGURES = {
+    (F32, "residues"): (3.58, 3.91, 3.98),
+    (F32, "floating point"): (1.06, 1.19, 1.34),
+    (F64, "residues"): (1.85, 1.96, 1.99),
+    (F64, "floating point"): (1.05, 1.18, 1.32),
+}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
@@ -72,9 +90,10 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
-    for dtype in (F32, F64):
-        gain = _gain(where(rows, dtype=dtype, m=16384), "residues", 2)
-        yield Claim(f"{dtype} at 16384: residues at level 2, over level 0", gain, at_least=1)
+    for (dtype, kind), figures in FIGURES.items():
+        for level, figure in enumerate(figures):
+            speedup = largest(rows, "speedup", dtype=dtype, m=16384, label=_label(kind, level))
+            yield published(f"speed-up of {dtype} at 16384, {_label(kind, level)}", speedup, figure)
 
 
 EXPERIMENT = Experiment("levels", steps, draw, claims)

@@ -36,9 +36,10 @@ from subcuber.spec.problem import Problem
 SIZES = {Scale.TINY: 512, Scale.QUICK: 8192, Scale.FULL: 8192}
 REFUSED, SYRK, CUPY = "SubCuber, on refused data", "cuBLAS's syrk", "CuPy"
 # The manual's figures: speed-ups, and for integers tera-operations a second.
-COMPLEX = {C64: 7.05, C128: 3.52}
-GRAM = {F32: 6.38, F64: 3.60, BF16: 1.89}
-INTEGERS = {(I32, None): 135, (I64, None): 72, (I32, 251): 1061}
+COMPLEX = {C64: {OURS: 7.05, REFUSED: 0.71}, C128: {OURS: 3.52, REFUSED: 0.72}}
+GRAM = {F32: 6.36, F64: 3.55, BF16: 1.91}
+OVER_SYRK = {F32: 3.33, F64: 1.97}
+INTEGERS = {(I32, None): 133, (I64, None): 71, (I32, 251): 1044}
 CHECKED_ROWS = 4
 
 
@@ -119,9 +120,18 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield Claim("elements that are not exact, or not symmetric", largest(rows, "wrong_elements"), at_most=0)
-    figures = {dtype.name: each for dtype, each in COMPLEX.items()} | {f"a.T @ a in {d}": x for d, x in GRAM.items()}
-    for name, figure in figures.items():
-        yield published(f"speed-up of {name}", largest(rows, "speedup", step=name, label=OURS, m=8192), figure)
+
+    def speedup(step: object, label: str = OURS) -> float | None:
+        return largest(rows, "speedup", step=step, label=label, m=8192)
+
+    for dtype, figures in COMPLEX.items():
+        for label, figure in figures.items():
+            yield published(f"speed-up of {dtype}, {label}", speedup(dtype, label), figure)
+    for dtype, figure in GRAM.items():
+        own, syrk = (speedup(f"a.T @ a in {dtype}", label) for label in (OURS, SYRK))
+        yield published(f"speed-up of a.T @ a in {dtype}", own, figure)
+        if dtype in OVER_SYRK:
+            yield published("the same over syrk", own / syrk if own and syrk else None, OVER_SYRK[dtype])
     for product, figure in INTEGERS.items():
         rate = largest(rows, "tera_operations", step=_integer_name(*product), label=OURS, m=8192)
         yield published(f"tera-operations a second in {_integer_name(*product)}", rate, figure)

@@ -48,7 +48,7 @@ RIVALS = 3
 NEAR = 1.03
 SAMPLE = slice(None, None, 48)  # of the rows
 # By dtype and whether the sides are rounded up to the alignment: the manual's geometric mean of the speed-ups.
-FIGURES = {(BF16, True): 1.0, (BF16, False): 3.62, (F32, False): 3.24, (F64, False): 1.83}
+FIGURES = {(BF16, True): 1.0, (BF16, False): 3.58, (F32, False): 3.12, (F64, False): 1.69}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from kernel_runner.entrants import generated
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
 from scripts.evaluate.racing import BASELINES, correctness, race_step
 from scripts.evaluate.style import SPEEDUP, speedup_bars
 from subcuber.runtime.driver.device import Device
@@ -18,6 +18,15 @@ from subcuber.spec.schedule import Family, Kernel
 
 SIZES = {Scale.TINY: 1024, Scale.FULL: 8192}
 STREAMS = (1, 7, 49)
+# The manual's speed-ups in f32, at levels 1 and 2.
+FIGURES = {
+    "interleaved presum": (1.17, 1.30),
+    "kernel presum": (1.16, 1.27),
+    "stream": (1.15, 1.28),
+    "cublas leaf": (1.09, 1.22),
+    "fused presum": (0.91, 0.75),
+    "tile": (0.78, 0.55),
+}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
@@ -54,8 +63,10 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
     yield Claim("bytes of workspace for f32 tile", largest(rows, "workspace_bytes", label="tile"), at_most=0)
-    speedup = largest(rows, "speedup", label="tile", m=SIZES[Scale.FULL])
-    yield Claim("speed-up of f32 tile at 8192", speedup, at_least=0.72)
+    for family, figures in FIGURES.items():
+        for label, figure in zip((family, f"{family} level 2"), figures, strict=True):
+            speedup = largest(rows, "speedup", dtype=F32, label=label, m=SIZES[Scale.FULL])
+            yield published(f"speed-up of f32 {label} at 8192", speedup, figure)
 
 
 EXPERIMENT = Experiment("schedules", steps, draw, claims)

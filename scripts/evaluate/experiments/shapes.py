@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, never_slower, published
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
 from scripts.evaluate.racing import BASELINES, correctness, race_step
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, normal, ours, raced
@@ -17,8 +17,12 @@ from subcuber.spec.dtypes import BF16, F64
 from subcuber.spec.problem import Problem
 
 WIDTH, HIDDEN = 8192, 28672  # of a 70B-class transformer
-MLP = [(16384, HIDDEN, WIDTH), (16384, WIDTH, HIDDEN)]
-SHAPES = {Scale.TINY: [(1024, 3584, 1024)], Scale.QUICK: [], Scale.FULL: MLP}
+# The manual's speed-ups.
+MLP = {
+    (16384, HIDDEN, WIDTH): {"auto": 1.06, "packed B": 1.04},
+    (16384, WIDTH, HIDDEN): {"auto": 1.06, "packed B": 1.01},
+}
+SHAPES = {Scale.TINY: [(1024, 3584, 1024)], Scale.QUICK: [], Scale.FULL: list(MLP)}
 UPDATES = {Scale.TINY: [(1024, 1024, 256)], Scale.QUICK: [], Scale.FULL: [(14336, 14336, 2048)]}
 UPDATE = "beta = 1"
 
@@ -48,11 +52,11 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
-    yield published("speed-up of the f64 update", largest(rows, "speedup", label=UPDATE, m=14336), 1.45)
-    for m, n, k in MLP:
-        for label in ("auto", "packed B"):
+    yield published("speed-up of the f64 update", largest(rows, "speedup", label=UPDATE, m=14336), 1.44)
+    for (m, n, k), figures in MLP.items():
+        for label, figure in figures.items():
             speedup = largest(rows, "speedup", label=label, dtype=BF16, m=m, n=n, k=k)
-            yield never_slower(f"bf16 {m}x{n}x{k}, {label}", speedup)
+            yield published(f"speed-up of bf16 {m}x{n}x{k}, {label}", speedup, figure)
 
 
 EXPERIMENT = Experiment("shapes", steps, draw, claims)

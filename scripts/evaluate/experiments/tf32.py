@@ -14,7 +14,8 @@ from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import F32
 from subcuber.spec.problem import Problem
 
-FIGURES = {4096: 1.13, 8192: 1.49, 16384: 1.80}
+# The manual's speed-ups, for each of OPTIONS.
+FIGURES = {4096: (1.13, 1.13), 8192: (1.49, 1.43), 16384: (1.79, 1.64)}
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: tuple(FIGURES)}
 OPTIONS: dict[str, dict[str, Any]] = {"auto": {"tf32": True}, "level 0": {"tf32": True, "level": 0}}
 SAMPLED_ROWS = 256
@@ -46,8 +47,9 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
-    for size, figure in FIGURES.items():
-        yield published(f'speed-up of "auto" at {size}', largest(rows, "speedup", label="auto", m=size), figure)
+    for size, figures in FIGURES.items():
+        for label, figure in zip(OPTIONS, figures, strict=True):
+            yield published(f"speed-up of {label} at {size}", largest(rows, "speedup", label=label, m=size), figure)
     ratios = (
         numbers(rows, "rel_error", m=size, label="level 0")[0] / numbers(rows, "rel_error", m=size, label=STOCK)[0]
         for size in distinct(rows, "m")

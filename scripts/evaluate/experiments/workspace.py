@@ -14,7 +14,6 @@ from scripts.evaluate.experiment import (
     Step,
     distinct,
     largest,
-    never_slower,
     numbers,
     published,
     where,
@@ -30,6 +29,7 @@ from subcuber.spec.problem import Problem
 GIB = 2**30
 SIZES = {Scale.TINY: 2048, Scale.QUICK: 16384, Scale.FULL: 16384}
 CAPS = {Scale.TINY: (GIB // 16,), Scale.QUICK: (4 * GIB,), Scale.FULL: (GIB // 4, GIB, 4 * GIB, None)}
+FIGURES = {F32: (2.23, 3.15, 3.76), F64: (1.04, 1.40, 1.77)}  # the manual's speed-ups, by cap
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
@@ -40,9 +40,13 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
         yield Step(f"{dtype}, {problem.m}", run, builds, dtype=dtype)
 
 
+def _label(cap: int | None) -> str:
+    return f"{cap / GIB:g} GiB" if cap else "default"
+
+
 def _measure(problem: Problem, caps: Sequence[int | None], device: Device, effort: Effort) -> list[dict[str, Any]]:
     a, b, c = normal(problem.dtype, 3, problem.m, problem.m)
-    labelled = {f"{cap / GIB:g} GiB" if cap else "default": cap for cap in caps}
+    labelled = {_label(cap): cap for cap in caps}
     calls = {STOCK: stock(a, b, c)} | {label: ours(a, b, c, max_workspace=cap) for label, cap in labelled.items()}
     rows = raced(calls, device, effort)
     for label, cap in labelled.items():
@@ -65,9 +69,10 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
-    speedup = largest(rows, "speedup", dtype=F64, m=16384, label="4 GiB")
-    yield published("speed-up of f64 at 16384, in 4 GiB", speedup, 1.77)
-    yield never_slower("the slowest cap", min(numbers(rows, "speedup", m=16384), default=None))
+    for dtype, figures in FIGURES.items():
+        for cap, figure in zip(CAPS[Scale.FULL], figures, strict=False):
+            speedup = largest(rows, "speedup", dtype=dtype, m=16384, max_workspace=cap)
+            yield published(f"speed-up of {dtype} at 16384, in {_label(cap)}", speedup, figure)
 
 
 EXPERIMENT = Experiment("workspace", steps, draw, claims)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import subcuber
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, never_slower, numbers
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, published
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, builds_for, distance, normal
@@ -71,7 +71,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     stock, own, _ = numbers(rows, "residual")
     yield Claim("the residual, over that with PyTorch's products", own / stock, at_most=2)
-    yield never_slower("the factorization", largest(rows, "speedup", label=OURS, m=SIZES[Scale.FULL]))
+    yield published("its speed-up", largest(rows, "speedup", label=OURS, m=SIZES[Scale.FULL]), 1.39)
 
 
 EXPERIMENT = Experiment("cholesky", steps, draw, claims)

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, never_slower
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, raced
@@ -46,7 +46,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     speedup = largest(rows, "speedup", label=OURS, tokens=16384)
-    yield never_slower("the layer at 16384 tokens", speedup)
+    yield published("speed-up of the layer at 16384 tokens", speedup, 1.06)
     yield Claim("its relative error against f32", largest(rows, "rel_error", label=OURS), at_most=0.03)
 
 

@@ -9,7 +9,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, never_slower, numbers, where
+from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, published
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
@@ -22,14 +22,17 @@ from subcuber.torch import convert
 # The dtype, the tokens, and the model's and the MLP's widths.
 SMALL, LARGE = (F32, 8192, 4096, 14336), (BF16, 16384, 8192, 28672)
 CASES = {Scale.TINY: [(F32, 64, 1024, 1024)], Scale.QUICK: [SMALL], Scale.FULL: [SMALL, LARGE]}
+FIGURES = {SMALL: 2.62, LARGE: 1.05}  # the manual's speed-ups
 SEQUENCES, STEPS, LEARNING_RATE = 8, 5, 1e-4
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
     for case in CASES[scale]:
-        dtype, tokens, width, _ = case
-        run = partial(_measure, *case, EFFORTS[scale])
-        yield Step(f"{dtype}, {tokens} tokens, width {width}", run, linear_builds(*case, device), dtype=dtype)
+        yield Step(_name(*case), partial(_measure, *case, EFFORTS[scale]), linear_builds(*case, device), dtype=case[0])
+
+
+def _name(dtype: DType, tokens: int, width: int, hidden: int) -> str:
+    return f"{dtype}, {tokens} tokens, width {width}"
 
 
 def _measure(dtype: DType, tokens: int, width: int, hidden: int, effort: Effort) -> list[dict[str, Any]]:
@@ -62,8 +65,8 @@ def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     for step in distinct(rows, "step"):
         stock, own = numbers(rows, "last_loss", step=step)
         yield Claim(f"{step}: the change in the loss after {STEPS} steps", abs(own / stock - 1), at_most=0.01)
-        (row,) = where(rows, step=step, label=OURS)
-        yield never_slower(step, float(row["speedup"]) if row["scale"] != Scale.TINY else None)
+    for case, figure in FIGURES.items():
+        yield published(f"speed-up in {_name(*case)}", largest(rows, "speedup", step=_name(*case), label=OURS), figure)
 
 
 EXPERIMENT = Experiment("training", steps, draw, claims)

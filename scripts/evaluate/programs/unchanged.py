@@ -31,17 +31,20 @@ UPDATED_SIDE = 4096  # takes the kernels of a factorization's updates
 COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: None}
 # The manual's speed-ups, by program and case.
 FIGURES = {
-    ("c", "cublasSgemm"): 3.62,
-    ("c", "cublasDgemm"): 1.77,
+    ("c", "cublasSgemm"): 3.60,
+    ("c", "cublasDgemm"): 1.73,
     ("pytorch", "a @ b torch.float32"): 3.66,
-    ("pytorch", "a @ b torch.float64"): 1.80,
-    ("pytorch", "nn.Linear torch.float32"): 3.75,
-    ("pytorch", "einsum torch.complex128"): 3.61,
-    ("cupy", "a @ b float32"): 3.68,
-    ("cupy", "a @ b float64"): 1.72,
+    ("pytorch", "a @ b torch.float64"): 1.79,
+    ("pytorch", "nn.Linear torch.float32"): 3.76,
+    ("pytorch", "einsum torch.complex128"): 3.63,
+    ("cupy", "a @ b float32"): 3.62,
+    ("cupy", "a @ b float64"): 1.75,
     ("linalg", "solve torch.float32"): 1.19,
+    ("linalg", "solve torch.float64"): 1.00,
     ("linalg", "cholesky torch.float32"): 1.38,
-    ("linalg", "cholesky torch.float64"): 1.08,
+    ("linalg", "cholesky torch.float64"): 1.07,
+    ("linalg", "qr torch.float32"): 0.98,
+    ("linalg", "qr torch.float64"): 1.00,
 }
 
 
@@ -93,6 +96,8 @@ def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     for (name, case), figure in FIGURES.items():
         yield published(f"speed-up of {case} in {name}", largest(rows, "speedup", step=name, label=case), figure)
     passed_on = where(rows, step="passed_on")
+    residuals = (float(row["check"]) / float(row["check_alone"]) for row in rows if row not in passed_on)
+    yield Claim("the largest residual, over that of the program alone", max(residuals, default=None), at_most=2)
     yield Claim("microseconds more for a call that is passed on", largest(passed_on, "extra_us"), at_most=2)
     changed = sum(row["check"] != row["check_alone"] for row in passed_on) if passed_on else None
     yield Claim("such calls whose bits change", changed, at_most=0)
