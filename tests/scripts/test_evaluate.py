@@ -1,7 +1,9 @@
 """The evaluation resumes, judges from its files alone, and fails when a claim does."""
 
 import csv
+import re
 from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,8 @@ from scripts.evaluate.experiment import Claim, Experiment, Scale, Step, largest
 from subcuber.cli.shell import run_command
 from subcuber.runtime.driver.device import get_device
 from subcuber.spec.dtypes import FLOATS
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
@@ -80,6 +84,18 @@ def test_a_foreign_file_is_left_alone_and_an_empty_folder_is_no_success(run, out
     (tmp_path / "sizes.csv").write_text("mine\n1\n")
     assert "not a result of this evaluation" in run("sizes")[2]
     assert (tmp_path / "sizes.csv").read_text() == "mine\n1\n"
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_the_published_run_keeps_every_claim_and_the_manual_gives_its_figures(name):
+    rows, first = rows_of(DOCS / f"results/{name}.csv"), rows_of(DOCS / "results/sizes.csv")[0]
+    assert {(row["device"], row["commit"], row["scale"]) for row in rows} == {
+        (first["device"], first["commit"], "full")
+    }
+    claims = list(EXPERIMENTS[name].claims(rows))
+    assert claims and [claim for claim in claims if not claim.holds] == []
+    in_manual = set(map(float, re.findall(r"\d+(?:\.\d+)?", (DOCS / "performance.md").read_text())))
+    assert {float(x) for claim in claims for x in re.findall(r"published as (.*)", claim.text)} <= in_manual
 
 
 def test_the_error_study_sees_errors_grow_with_the_level(run, tmp_path):

@@ -32,13 +32,13 @@ def _sparse(*figures: float) -> dict[str, float]:
 
 RACES = (
     Race(F16, 8192, {"normal": 1.05, "no guard": 1.06}),
-    Race(F16, 16384, {"normal": 1.09, "no guard": 1.10, "no guard, level 2": 1.10}),
+    Race(F16, 16384, {"normal": 1.09, "no guard": 1.10, "no guard, level 2": 1.11}),
     Race(BF16, 8192, {"normal": 1.03, "1% of rows uneven": 0.98, "all lines uneven": 0.89, "a NaN": 0.93}),
     Race(F32, 4096, {"all rows spiked": 0.96}),
     Race(F32, 8192, _sparse(3.51, 3.36, 3.44, 2.91, 1.02)),
-    Race(F32, 16384, {"normal": 4.02, "1% of rows spiked": 3.64, "all rows spiked": 1.02}),
+    Race(F32, 16384, {"normal": 4.02, "1% of rows spiked": 3.64, "all rows spiked": 1.03}),
     Race(F64, 4096, {"all rows spiked": 0.96}),
-    Race(F64, 8192, _sparse(1.73, 1.71, 1.75, 1.55, 0.97) | {ON_LEAF: 1.24, f"{ON_LEAF}, refused": 0.65}),
+    Race(F64, 8192, _sparse(1.73, 1.71, 1.76, 1.55, 0.97) | {ON_LEAF: 1.24, f"{ON_LEAF}, refused": 0.65}),
     Race(F64, 16384, {"normal": 2.00, "1% of rows spiked": 1.85, "all rows spiked": 1.02, ON_LEAF: 1.53}),
 )
 

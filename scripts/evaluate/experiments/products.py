@@ -36,7 +36,7 @@ from subcuber.spec.problem import Problem
 SIZES = {Scale.TINY: 512, Scale.QUICK: 8192, Scale.FULL: 8192}
 REFUSED, SYRK, CUPY = "SubCuber, on refused data", "cuBLAS's syrk", "CuPy"
 # The manual's figures: speed-ups, and for integers tera-operations a second.
-COMPLEX = {C64: {OURS: 7.05, REFUSED: 0.71}, C128: {OURS: 3.52, REFUSED: 0.72}}
+COMPLEX = {C64: {OURS: 7.04, REFUSED: 0.67}, C128: {OURS: 3.52, REFUSED: 0.67}}
 GRAM = {F32: 6.36, F64: 3.55, BF16: 1.91}
 OVER_SYRK = {F32: 3.33, F64: 1.97}
 INTEGERS = {(I32, None): 133, (I64, None): 71, (I32, 251): 1044}

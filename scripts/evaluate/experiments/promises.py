@@ -70,13 +70,16 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     rows = where(rows, m=EVERY_KIND[Scale(rows[0]["scale"])]) or rows
     dtypes = distinct(rows, "dtype")
     figure.set_size_inches(10, 4.8)
-    figure.suptitle(f"Error over cuBLAS's at {rows[0]['m']}³, with the share of C that is repaired")
+    figure.suptitle(f"Error at {rows[0]['m']}³, with the share of C that the guard has computed classically")
     for axes, dtype in zip(figure.subplots(1, len(dtypes), sharey=True, squeeze=False).flat, dtypes, strict=True):
         own = where(rows, dtype=dtype)
-        bars = axes.barh([row["data"] for row in own], _over_cublas(own))
-        axes.bar_label(bars, [f"{float(row['marked_share'] or 0):.1%}" for row in own], padding=3, fontsize=8)
+        axes.barh([row["data"] for row in own], [ratio - 1 for ratio in _over_cublas(own)], left=1)
+        for place, row in enumerate(own):
+            if share := float(row["marked_share"] or 0):
+                axes.text(1.3, place, f"{round(100 * share, 2):g}%", va="center", fontsize=9)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=dtype, xscale="log", xlim=(0.01, 100))
+        axes.set(title=dtype, xscale="log", xlim=(0.01, 100), xticks=(0.1, 1, 10), xlabel="times cuBLAS's error")
+        axes.xaxis.set_major_formatter("{x:g}")
     figure.axes[0].invert_yaxis()
 
 

@@ -129,13 +129,15 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.set_size_inches(10, 4.2)
     figure.suptitle(f'"auto" on random shapes, with sides from {SMALLEST} to {LARGEST}')
     for axes, (name, races) in zip(figure.subplots(1, len(groups), squeeze=False).flat, groups.items(), strict=True):
+        untimed = [_shortest_side(race) for race in races if not race[0]["median_ms"]]
+        axes.plot(untimed, [1] * len(untimed), "kx", label="cuBLAS runs")
         for level, colour in enumerate(LEVEL_COLOURS[:3]):
-            own = [race for race in races if race[0]["level"] == str(level)]
+            own = [race for race in races if race[0]["level"] == str(level) and race[0]["median_ms"]]
             axes.plot([*map(_shortest_side, own)], [*map(_speedup, own)], "o", color=colour, label=f"level {level}")
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set(title=name, xlabel="the shortest side", xticks=range(0, LARGEST, 5000))
     figure.axes[0].set_ylabel("speed-up over cuBLAS")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

@@ -1,7 +1,7 @@
 """The headline: the speed-up of a call with default options, against size, for each dtype."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import compress
 
 from matplotlib.figure import Figure
 
@@ -51,13 +51,18 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes.axhline(1, color="black", linewidth=0.8)
     for dtype, colour in DTYPE_COLOURS.items():
         if own := where(calls, dtype=dtype):
+            is_bf16 = dtype == "bf16"  # its line lies on f16's
+            sizes, speedups = numbers(own, "m"), [_speedup(row) or 0 for row in own]
             timed = [bool(row["speedup"]) for row in own]
-            style: dict[str, Any] = {"color": colour, "linestyle": "--" if dtype == "bf16" else "-", "markevery": timed}
-            axes.plot(numbers(own, "m"), [_speedup(row) or 0 for row in own], marker="o", label=dtype, **style)
-    axes.set(ylabel=SPEEDUP, ylim=(0, None))
+            axes.plot(sizes, speedups, "x--" if is_bf16 else "o-", color=colour, label=dtype, markevery=timed)
+            for point in compress(zip(sizes, speedups, strict=True), timed):
+                offset = (0, -17 if is_bf16 else 6)
+                axes.annotate(f"{point[1]:.2f}", point, offset, textcoords="offset points", ha="center", color=colour)
+    axes.margins(y=0.12)
+    axes.set_ylabel(SPEEDUP)
     axes.grid(axis="y", alpha=0.3)
     mark_sizes(axes, calls)
-    axes.legend(title="no dot: cuBLAS runs", ncols=2)
+    axes.legend(title="unmarked: cuBLAS runs", ncols=2)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

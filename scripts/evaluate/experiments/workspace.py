@@ -63,7 +63,8 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
         caps = [cap / GIB for cap in numbers(own, "max_workspace")]
         axes.plot(caps, numbers(own, "speedup"), "o-", color=DTYPE_COLOURS[dtype], label=dtype)
     axes.axhline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="max_workspace, in GiB", ylabel=OVER_PYTORCH, ylim=(0, None))
+    axes.set(xlabel="max_workspace in GiB; the last point is the default", ylabel=OVER_PYTORCH, ylim=(0, None))
+    axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend()
 

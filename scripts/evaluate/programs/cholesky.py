@@ -63,9 +63,10 @@ def _measure(size: int, effort: Effort) -> list[dict[str, Any]]:
 
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:
-    speedup_bars(
-        figure, "A Cholesky factorization", rows, [STOCK], "speed-up over the blocked one on PyTorch's products"
-    )
+    stock = numbers(rows, "residual", label=STOCK)[0]
+    labelled = [{**row, "label": f"{row['label']}, residual {float(row['residual']):.1e}"} for row in rows[1:]]
+    axis_label = f"speed-up over the blocked one on PyTorch's products, residual {stock:.1e}"
+    speedup_bars(figure, "A Cholesky factorization", labelled, [], axis_label)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 # The manual's speed-ups.
 FIGURES = {
-    Case(F32, 8192, 4096, backward=True): 3.29,
+    Case(F32, 8192, 4096, backward=True): 3.28,
     Case(F32, 8192, 4096, backward=False, tf32=True): 1.26,
     Case(BF16, 4, 4096, backward=False): 1.00,
     Case(BF16, 4096, 4096, backward=True): 1.00,

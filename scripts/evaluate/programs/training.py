@@ -9,7 +9,18 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, published
+from scripts.evaluate.experiment import (
+    Claim,
+    Experiment,
+    Row,
+    Scale,
+    Step,
+    distinct,
+    largest,
+    numbers,
+    published,
+    where,
+)
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
@@ -58,13 +69,17 @@ def _train(model: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor, target
 
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:
-    speedup_bars(figure, "A training step of a transformer layer", rows, [STOCK], OVER_PYTORCH)
+    labelled = [
+        {**own, "label": f"loss {float(own['last_loss']):.5f}, PyTorch's {float(stock['last_loss']):.5f}"}
+        for stock, own in zip(where(rows, label=STOCK), where(rows, label=OURS), strict=True)
+    ]
+    speedup_bars(figure, "A training step of a transformer layer", labelled, [], OVER_PYTORCH)
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     for step in distinct(rows, "step"):
         stock, own = numbers(rows, "last_loss", step=step)
-        yield Claim(f"{step}: the change in the loss after {STEPS} steps", abs(own / stock - 1), at_most=0.01)
+        yield Claim(f"{step}: the change in the loss after {STEPS} steps", abs(own / stock - 1), at_most=1e-4)
     for case, figure in FIGURES.items():
         yield published(f"speed-up in {_name(*case)}", largest(rows, "speedup", step=_name(*case), label=OURS), figure)
 

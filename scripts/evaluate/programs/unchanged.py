@@ -32,7 +32,7 @@ COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: None}
 # The manual's speed-ups, by program and case.
 FIGURES = {
     ("c", "cublasSgemm"): 3.60,
-    ("c", "cublasDgemm"): 1.73,
+    ("c", "cublasDgemm"): 1.72,
     ("pytorch", "a @ b torch.float32"): 3.66,
     ("pytorch", "a @ b torch.float64"): 1.79,
     ("pytorch", "nn.Linear torch.float32"): 3.76,
