@@ -26,3 +26,7 @@ EXPERIMENTS = {
         *(layouts, shapes, random_shapes, schedules, breakdown, compile_time),
     )
 }
+# What the quick scale measures there when no experiment is named: all of them would take too long.
+QUICK_ON_A_GPU = [
+    module.EXPERIMENT for module in (sizes, levels, promises, workspace, products, tf32, cholesky, training, unchanged)
+]

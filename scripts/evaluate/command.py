@@ -13,7 +13,7 @@ import torch
 
 from kernel_runner.entrants import ignore_emulation_variables
 from kernel_runner.telemetry import describe_machine
-from scripts.evaluate.catalog import EXPERIMENTS
+from scripts.evaluate.catalog import EXPERIMENTS, QUICK_ON_A_GPU
 from scripts.evaluate.experiment import Experiment, Scale, Step
 from scripts.evaluate.report import report
 from scripts.evaluate.tables import Table
@@ -50,7 +50,8 @@ def command(
         device = present_device()
         context = describe_machine(device) | {"torch": torch.__version__, "commit": commit or _commit(), "scale": scale}
         folder.mkdir(parents=True, exist_ok=True)
-        _measure(experiments, dtypes or DTYPES, folder, context, device)
+        is_narrowed = scale == Scale.QUICK and device and not names
+        _measure(QUICK_ON_A_GPU if is_narrowed else experiments, dtypes or DTYPES, folder, context, device)
     return int(not report(experiments, folder))
 
 

@@ -114,6 +114,19 @@ def test_only_the_chosen_dtypes_are_measured(run, monkeypatch, tmp_path):
     assert [row["step"] for row in rows_of(tmp_path / "sizes.csv")] == ["f32", "f64"]
 
 
+@pytest.mark.parametrize(
+    ("has_gpu", "names", "measures_errors"), [(True, [], False), (True, ["sizes", "errors"], True), (False, [], True)]
+)
+def test_the_quick_scale_keeps_what_is_named_or_all_that_can_run(run, monkeypatch, has_gpu, names, measures_errors):
+    measured = []
+    monkeypatch.setattr(main, "present_device", lambda: object() if has_gpu else None)
+    monkeypatch.setattr(main, "describe_machine", lambda _: {})
+    monkeypatch.setattr(main, "_measure", lambda experiments, *_: measured.extend(each.name for each in experiments))
+    run(*names, "--scale=quick")
+    assert "sizes" in measured and ("errors" in measured) == measures_errors
+    assert list(EXPERIMENTS["errors"].steps(Scale.QUICK, None))
+
+
 @pytest.mark.parametrize("name", [name for name, experiment in EXPERIMENTS.items() if name != "compile_time"])
 def test_every_step_can_be_planned_and_has_a_dtype(fake_gpu, name):
     steps = list(EXPERIMENTS[name].steps(Scale.TINY, get_device()))

@@ -21,12 +21,12 @@ from subcuber.spec.dtypes import BF16, F32, F64
 from subcuber.spec.problem import Problem
 from subcuber.spec.schedule import Kernel
 
-SIZES = {Scale.TINY: (1024,), Scale.QUICK: (), Scale.FULL: (8192,)}
+SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: (8192,)}
 KINDS = ("presums", "products", "postsums")
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for dtype in (BF16, F32, F64):
+    for dtype in (F32,) if scale is Scale.QUICK else (BF16, F32, F64):
         for size in SIZES[scale]:
             problem = Problem.row_major(dtype, size, size, size)
             kernels = [floating_kernel(problem, device, level) for level in (0, 1, 2)]

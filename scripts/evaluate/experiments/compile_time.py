@@ -26,7 +26,7 @@ KERNELS = (
     "hopper_f64_residue_sw_kernel_presum_128x256",
     "hopper_f32_residue_strassen_kernel_presum_level_2_128x256",  # the slowest that is built in
 )
-COUNTS = {Scale.TINY: 1, Scale.QUICK: 0, Scale.FULL: len(KERNELS)}
+COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: len(KERNELS)}
 COLD_LIMIT_SECONDS, NVRTC_LIMIT_SECONDS = 30, 15
 
 

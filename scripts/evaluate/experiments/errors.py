@@ -21,9 +21,9 @@ from subcuber.spec.problem import Problem
 from subcuber.spec.schedule import Kernel
 
 # Blocks are whole tiles, so below 256 x 2^level some hold only zeros, and the error would look too small.
-SIZES = {Scale.TINY: 1024, Scale.FULL: 4096}
+SIZES = {Scale.TINY: 1024, Scale.QUICK: 4096, Scale.FULL: 4096}
 INTERPRETED_SIZE = 2048  # at most
-LEVELS = {Scale.TINY: (1, 2), Scale.FULL: (1, 2, 3)}
+LEVELS = {Scale.TINY: (1, 2), Scale.QUICK: (1, 3), Scale.FULL: (1, 2, 3)}
 SAMPLED_LINES = 128
 DATA = ("normal", "all positive", "badly scaled", "near subnormal")
 METHODS = {
@@ -36,8 +36,6 @@ CEILINGS = {"f16": (1, 1e-3), "bf16": (1, 8e-3), "f32": (3, 2e-5), "f64": (3, 4e
 
 
 def steps(scale: Scale, device: Device | None) -> Iterator[Step]:
-    if scale not in SIZES:
-        return
     size = SIZES[scale] if device else min(SIZES[scale], INTERPRETED_SIZE)
     methods, levels = list(METHODS)[: None if scale is Scale.FULL else 1], LEVELS[scale]
     for dtype in FLOATS:

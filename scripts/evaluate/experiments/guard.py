@@ -44,7 +44,7 @@ RACES = (
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for race in RACES if scale is not Scale.QUICK else ():
+    for race in RACES if scale is not Scale.QUICK else RACES[:1]:
         size = race.size // 8 if scale is Scale.TINY else race.size
         problem = Problem.row_major(race.dtype, size, size, size)
         options = (_case(race.dtype, label, device)[1] for label in race.figures)

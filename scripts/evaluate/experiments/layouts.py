@@ -14,7 +14,7 @@ from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import F32, F64, DType
 from subcuber.spec.problem import Problem
 
-SIZES = {Scale.TINY: 1024, Scale.FULL: 8192}
+SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 USUAL = "row-major"
 TRANSPOSED = {"A transposed": "tn", "B transposed": "nt", "both transposed": "tt"}
 OFFSETS = {"each side less 1": -1, "each side plus 1": 1}
@@ -27,7 +27,7 @@ SAMPLE = slice(None, None, 61)  # of the rows
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    for dtype in FIGURES if scale in SIZES else ():
+    for dtype in FIGURES if scale is Scale.FULL else (F32,):
         cases = {label: _case(dtype, SIZES[scale], label) for label in (USUAL, *FIGURES[dtype])}
         builds = [build for case in cases.values() for build in builds_for(case, device)]
         yield Step(f"{dtype}, {SIZES[scale]}", partial(_measure, cases, device, EFFORTS[scale]), builds, dtype=dtype)

@@ -90,6 +90,9 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:
     yield from correctness(rows)
+    for dtype in (F32, F64):
+        gain = _gain(where(rows, dtype=dtype, m=16384), "residues", 2)
+        yield Claim(f"{dtype} at 16384: residues at level 2, over level 0", gain, at_least=1)
     for (dtype, kind), figures in FIGURES.items():
         for level, figure in enumerate(figures):
             speedup = largest(rows, "speedup", dtype=dtype, m=16384, label=_label(kind, level))

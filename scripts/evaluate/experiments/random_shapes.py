@@ -54,7 +54,7 @@ FIGURES = {(BF16, True): 1.0, (BF16, False): 3.58, (F32, False): 3.12, (F64, Fal
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
     for dtype, is_aligned in FIGURES:
         draws = random.Random(SEED)
-        for _ in range({Scale.TINY: 1, Scale.QUICK: 0, Scale.FULL: SHAPES[dtype]}[scale]):
+        for _ in range(SHAPES[dtype] if scale is Scale.FULL else 1):
             m, n, k = (round_up(draws.randint(SMALLEST, LARGEST), ALIGNMENT if is_aligned else 1) for _ in "mnk")
             problem = Problem.row_major(dtype, m, n, k)
             builds = builds_for(problem, device)

@@ -16,7 +16,7 @@ from subcuber.spec.dtypes import F16, F32, DType
 from subcuber.spec.problem import Problem
 from subcuber.spec.schedule import Family, Kernel
 
-SIZES = {Scale.TINY: 1024, Scale.FULL: 8192}
+SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 STREAMS = (1, 7, 49)
 # The manual's speed-ups in f32, at levels 1 and 2.
 FIGURES = {
@@ -30,8 +30,7 @@ FIGURES = {
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
-    if not (size := SIZES.get(scale)):
-        return
+    size = SIZES[scale]
     for dtype, levels in ((F32, [0, 1, 2] if scale is Scale.FULL else [1]), (F16, [0, 1])):
         if dtype is F32 or scale is Scale.FULL:
             entrants = {label: generated(kernel) for label, kernel in _families(device, dtype, levels).items()}

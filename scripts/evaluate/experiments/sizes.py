@@ -17,7 +17,7 @@ from subcuber.spec.dtypes import BF16, F16, F32, F64
 from subcuber.spec.problem import Problem
 
 SIZES = {Scale.TINY: (2048,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
-# The README's speed-ups, by size. At the other sizes, it says that cuBLAS runs.
+# The manual's speed-ups, by size. At the other sizes, it says that cuBLAS runs.
 FIGURES = {
     F32: {2048: 1.95, 4096: 2.76, 8192: 3.49, 16384: 4.03},
     F64: {4096: 1.43, 8192: 1.74, 16384: 1.99},

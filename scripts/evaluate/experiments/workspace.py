@@ -14,6 +14,7 @@ from scripts.evaluate.experiment import (
     Step,
     distinct,
     largest,
+    never_slower,
     numbers,
     published,
     where,
@@ -74,6 +75,7 @@ def claims(rows: Sequence[Row]) -> Iterator[Claim]:
         for cap, figure in zip(CAPS[Scale.FULL], figures, strict=False):
             speedup = largest(rows, "speedup", dtype=dtype, m=16384, max_workspace=cap)
             yield published(f"speed-up of {dtype} at 16384, in {_label(cap)}", speedup, figure)
+    yield never_slower("the slowest cap", min(numbers(rows, "speedup", m=16384), default=None))
 
 
 EXPERIMENT = Experiment("workspace", steps, draw, claims)

@@ -41,7 +41,7 @@ FIGURES = {
     Case(BF16, 12288, 8192, backward=False): 1.04,
     Case(BF16, 12288, 8192, backward=True): 1.05,
 }
-CASES = {Scale.TINY: [Case(F32, 64, 64, backward=True)], Scale.QUICK: [], Scale.FULL: list(FIGURES)}
+CASES = {Scale.TINY: [Case(F32, 64, 64, backward=True)], Scale.QUICK: list(FIGURES)[:1], Scale.FULL: list(FIGURES)}
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Step]:
