@@ -1,3 +1,3 @@
 """The release. A tuning entry from another one is not used."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

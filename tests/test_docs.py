@@ -79,7 +79,7 @@ def test_the_schedule_file_gives_kernels():
 
 def test_the_tuning_file_is_read(tuning_file):
     (text,) = blocks("json")
-    tuning_file.write_text(text.replace("0.1.0", subcuber.version.VERSION))
+    tuning_file.write_text(text)
     winner = tuned_for("NVIDIA H100 80GB HBM3", Problem.row_major(F32, 4096, 4096, 4096), Accuracy.ELEMENT)
     assert find_kernel(winner.kernel).accuracy is Accuracy.ELEMENT
 

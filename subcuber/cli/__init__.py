@@ -2,6 +2,7 @@
 
 import pkgutil
 import signal
+import sys
 from collections.abc import Sequence
 
 
@@ -15,6 +16,8 @@ def start(location: str, name: str, arguments: Sequence[str] | None = None) -> N
         from subcuber.cli.shell import run_command
 
         command = pkgutil.resolve_name(location)
+    except ModuleNotFoundError as error:
+        sys.exit(f"{name}: the package {error.name} is not installed")
     finally:
         signal.signal(signal.SIGINT, handler)
     run_command(command, name, arguments)

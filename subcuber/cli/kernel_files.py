@@ -14,8 +14,6 @@ from subcuber.plan.derive import derive_plan
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.build import Build, compile_many
 
-MARK = "// Compiled as "
-
 
 def source_of(part: Plan, plan: Plan, target: str) -> str:
     """`part` is the Plan itself, or its standby."""
@@ -47,7 +45,7 @@ def _paths(part: Plan, plan: Plan, folder: Path) -> tuple[Path, Path]:
 
 def _mark(plan: Plan, target: str) -> str:
     """A source's last line, with what a kernel's name leaves out: all that an export's name has, and the target."""
-    return f"\n{MARK}{export_name(plan)} for {target}.\n"
+    return f"\n// Compiled as {export_name(plan)} for {target}.\n"
 
 
 def _check_replaceable(part: Plan, plan: Plan, target: str, folder: Path) -> None:
@@ -56,15 +54,8 @@ def _check_replaceable(part: Plan, plan: Plan, target: str, folder: Path) -> Non
     if not os.path.lexists(source) and not os.path.lexists(cubin):
         return
     text = source.read_text(errors="replace") if source.is_file() else ""
-    if _mark(plan, target) not in text and (MARK in text or not _is_unmarked_source(plan, text)):
+    if _mark(plan, target) not in text:
         raise ExportError(
             f"{cubin} or its .cu file is there already, and is not of this scheme, schedule, layout, accuracy, "
             "product and target: remove both, or give another --output"
         )
-
-
-def _is_unmarked_source(plan: Plan, text: str) -> bool:
-    """Release 0.1 wrote no mark. Its built-in, row-major kernels are known by their names."""
-    name = plan.kernel.name
-    is_default = text.startswith(f"// {name}, generated") and "BufferLayouts<kRowMajor, kRowMajor, kRowMajor" in text
-    return (is_default and export_name(plan) == name) or text == generate_source(plan)

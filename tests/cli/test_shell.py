@@ -13,8 +13,9 @@ import pytest
 # Presses Ctrl-C as the first slow import begins.
 INTERRUPTED_START = """
 import os, runpy, signal, sys
+SLOW = "click", "numpy"
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sys.addaudithook(lambda event, about: event == "import" and about[0] == "numpy" and os.kill(os.getpid(), signal.SIGINT))
+sys.addaudithook(lambda event, about: event == "import" and about[0] in SLOW and os.kill(os.getpid(), signal.SIGINT))
 runpy.run_module(sys.argv.pop(), run_name="__main__")
 """
 
@@ -24,6 +25,16 @@ def test_an_early_interrupt_is_silent(module):
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", INTERRUPTED_START, module], capture_output=True, cwd=root)
     assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
+def test_a_missing_package_gets_one_line():
+    program = (
+        "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('scripts.evaluate', run_name='__main__')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, cwd=Path(__file__).parents[2], text=True
+    )
+    assert (done.returncode, done.stderr) == (1, "python -m scripts.evaluate: the package torch is not installed\n")
 
 
 @pytest.mark.parametrize(

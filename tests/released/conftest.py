@@ -1,7 +1,7 @@
-"""What release 0.1.0 documented keeps working, and the files that it wrote keep opening.
+"""What earlier releases documented keeps working, and the files that they wrote keep opening.
 
-Everything in files/ was written by that release, or written for it and accepted by it. Never write them again.
-The evaluation's larger tables are cut to their first step.
+Everything in files/ and pytorch/ was written by commit 40bd99e, or written for it and accepted by it; and likewise
+files/with_accuracies/ by 20a89cb. Never write them again. The evaluation's larger tables are cut to their first step.
 """
 
 import shlex

@@ -26,11 +26,10 @@ def archive(among_old_files):
 
 @pytest.mark.parametrize("gpu", ["volta", "ampere", "ada", "hopper", "blackwell"])
 def test_every_kernel_keeps_its_name_and_its_gpus(run, gpu):
-    released = {
-        name for name, *gpus in map(str.split, Path("kernel_names.txt").read_text().splitlines()) if gpu in gpus
-    }
-    dtypes = {name.split("_")[1] for name in released}
-    lists = (run(f"kernel_runner --list --gpu_arch={gpu} --dtype={dtype} --strassen_level=all") for dtype in dtypes)
+    lines = "".join(Path(folder, "kernel_names.txt").read_text() for folder in (".", "with_accuracies")).splitlines()
+    released = {name for name, *gpus in map(str.split, lines) if gpu in gpus}
+    products = {f"--dtype={name.split('_')[1]}{' --tf32' * ('_tf32_' in name)}" for name in released}
+    lists = (run(f"kernel_runner --list --gpu_arch={gpu} {product} --strassen_level=all") for product in products)
     assert released and not released - set("".join(lists).split())
 
 

@@ -1,4 +1,4 @@
-"""Files that release 0.1.0 wrote."""
+"""Files that earlier releases wrote."""
 
 import csv
 import json
@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 
 from subcuber import Scheme, load_scheme, matmul
-from subcuber.choice.tunings import Winner, store_winner, tuned_for
+from subcuber.choice.tunings import Winner, read_entries, store_winner, tuned_for
 from subcuber.spec.catalog import find_kernel
-from subcuber.spec.dtypes import BF16, F32, F64
+from subcuber.spec.dtypes import F32
+from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 
 pytestmark = pytest.mark.usefixtures("among_old_files")
@@ -59,52 +60,82 @@ def test_a_schedule_file(run, name):
     assert f"{name}\n" in run(f"subcuber explain --schedule schedule.toml --kernel={name}")
 
 
-def test_a_tuning_file(tuning_file):
-    shutil.copy("tuning.json", tuning_file)
-    cube = tuned_for(H100, Problem.row_major(F32, 4096, 4096, 4096))
-    assert (find_kernel(cube.kernel).name, cube.split_k) == ("hopper_f32_sw_stream_level_2_128x256", 1)
-    batch = tuned_for(H100, Problem.row_major(F64, 1024, 2048, 16384, 2))
-    assert (find_kernel(batch.kernel).name, batch.split_k) == ("hopper_f64_sw_interleaved_presum_128x128", 2)
-    assert tuned_for(H100, Problem.row_major(BF16, 4096, 4096, 4096)).kernel == "cublas"
-
-
-def test_tuning_again_keeps_the_old_entries(tuning_file):
-    shutil.copy("tuning.json", tuning_file)
+@pytest.mark.parametrize("name", ["tuning.json", "with_accuracies/tuning.json"])
+def test_an_older_releases_tunings_are_kept_whole_and_not_used(tuning_file, name):
+    shutil.copy(name, tuning_file)
     store_winner(H100, Problem.row_major(F32, 64, 64, 64), Winner("cublas", 1, 0.01))
-    old, new = (json.loads(path.read_text())["entries"] for path in (Path("tuning.json"), tuning_file))
-    assert new[:-1] == old
+    old = json.loads(Path(name).read_text())["entries"]
+    assert read_entries(tuning_file)[:-1] == old
+    assert all(find_kernel(entry["kernel"]) for entry in old if entry["kernel"] != "cublas")
+    cube = Problem.row_major(F32, 4096, 4096, 4096)
+    assert [tuned_for(H100, cube, accuracy) for accuracy in Accuracy] == [None] * 3
 
 
-def test_todays_results_have_every_key_and_column(run):
-    selection = "--device=cpu --gpu_arch=hopper --dtype=f16 --kernel_regex=^hopper_f16_sw_cublas_leaf$"
-    run(f"kernel_runner {selection} --json today.json --csv today.csv")
+def test_a_scheme_that_holds_only_modulo_2():
+    saved, pickled = load_scheme("with_accuracies/scheme.json"), Path("with_accuracies/scheme.pickle").read_bytes()
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 40, 40))
+    for scheme in (saved, pickle.loads(pickled)):
+        assert (scheme.rank, scheme.modulus) == (7, 2)
+        assert np.array_equal(matmul(a, b, level=1, scheme=scheme, modulus=2), a @ b % 2)
 
-    old, new = (json.loads(Path(name).read_text()) for name in ("results.json", "today.json"))
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hopper_c128_residue_sw_stream_128x256_mine",
+        "hopper_i64_residue_sw_kernel_presum_128x256_mine",
+        "hopper_f32_tf32_plain_cooperative_128x128",
+        "ampere_f64_plain_128x64_mine",
+    ],
+)
+def test_a_schedule_file_with_encodings(run, name):
+    assert f"{name}\n" in run(f"subcuber explain --schedule with_accuracies/schedule.toml --kernel={name}")
+
+
+@pytest.mark.parametrize(
+    ("results", "selection"),
+    [
+        ("results", "--dtype=f16 --kernel_regex=^hopper_f16_sw_cublas_leaf$"),
+        pytest.param(
+            "with_accuracies/results",
+            "--dtype=i32 --modulus=251 --kernel_regex=^hopper_i32_residue_plain",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_todays_results_have_every_key_and_column(run, results, selection):
+    old_json, old_csv = f"{results}.json", f"{results}.csv"
+    run(f"kernel_runner --device=cpu --gpu_arch=hopper {selection} --json today.json --csv today.csv")
+
+    old, new = (json.loads(Path(name).read_text()) for name in (old_json, "today.json"))
     assert old.keys() <= new.keys()
     assert all(new[key] == old[key] for key in ("format", "device", "gpu_arch"))
     assert isinstance(new["schemes"], list) and "winograd" in new["schemes"]
-    results = {result["kernel"]: result for result in new["results"]}
+    today = {result["kernel"]: result for result in new["results"]}
     for before in old["results"]:
-        assert before.keys() <= results[before["kernel"]].keys()
+        assert before.keys() <= today[before["kernel"]].keys()
         for key in before.keys() - {"registers", "spill_bytes", "shared_bytes", "reason"}:
-            assert results[before["kernel"]][key] == before[key]
+            assert today[before["kernel"]][key] == before[key]
 
-    old, new = (csv.DictReader(Path(name).read_text().splitlines()) for name in ("results.csv", "today.csv"))
+    old, new = (csv.DictReader(Path(name).read_text().splitlines()) for name in (old_csv, "today.csv"))
     assert new.fieldnames[: len(old.fieldnames)] == old.fieldnames
     assert {(row["kernel"], row["status"]) for row in old} <= {(row["kernel"], row["status"]) for row in new}
 
 
-def test_the_evaluation_reports_on_old_tables():
+@pytest.mark.parametrize(
+    ("tables", "figure"), [("evaluation", r"0\.7839 +speed-up of f32 tile"), ("with_accuracies/evaluation", r"7\.04")]
+)
+def test_the_evaluation_reports_on_old_tables(tables, figure):
     pytest.importorskip("matplotlib", reason="needs the plot extra")
     pytest.importorskip("torch")
-    folder = Path("evaluation").resolve()
+    folder = Path(tables).resolve()
     command = [sys.executable, "-m", "scripts.evaluate", "--report-only", "--output", folder]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     # Today's claims may ask for more than that release measured, so their verdicts are left open.
     assert re.search(r"Claims: [1-9]", done.stdout), done.stderr
     for table in folder.glob("*.csv"):
         assert f"\n{table.stem}, on {H100}" in done.stdout and table.with_suffix(".png").exists()
-    assert re.search(r"0\.7839 +speed-up of f32 tile", done.stdout)
+    assert re.search(figure, done.stdout)
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

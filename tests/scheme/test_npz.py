@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -107,3 +110,19 @@ def test_a_zip_file_of_something_else(tmp_path, refusal):
     with zipfile.ZipFile(tmp_path / "scheme.docx", "w") as document:
         document.writestr("word/document.xml", "<document/>")
     assert "holds no NumPy array" in refusal(load_scheme, tmp_path / "scheme.docx")
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda file: np.save(file, np.ones((3, 7, 4))), "NumPy .npy file"),
+        (lambda file: pickle.dump(np.ones((3, 7, 4)), file), "a pickle"),
+        (lambda file: file.write(gzip.compress(b"1 1 1 1")), "compressed"),
+        (lambda file: file.write(bz2.compress(b"1 1 1 1")), "compressed"),
+    ],
+)
+def test_another_binary_file_is_named_for_what_it_is(tmp_path, refusal, write, cause):
+    with (tmp_path / "scheme").open("wb") as file:
+        write(file)
+    message = refusal(load_scheme, tmp_path / "scheme")
+    assert cause in message and "UTF-8" not in message

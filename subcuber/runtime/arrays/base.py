@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+from subcuber.errors import OperandError
 from subcuber.spec.dtypes import DTYPES, DType
 
 Shape = tuple[int, ...]
@@ -14,6 +15,16 @@ NUMPY_DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
 def row_major_strides(shape: Shape) -> tuple[int, ...]:
     """In elements."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def refuse_own_arithmetic(kind: type, *plain_kinds: type) -> None:
+    """A subclass for finite fields or for units means another product by `@` than that of the numbers in its memory."""
+    for hook in ("__array_ufunc__", "__matmul__", "__rmatmul__"):
+        if all(getattr(kind, hook, None) is not getattr(plain, hook, None) for plain in plain_kinds):
+            raise OperandError(
+                f"a {kind.__name__} has arithmetic of its own, which the product would ignore: pass a plain array, "
+                "with modulus= for a prime field"
+            )
 
 
 class Description(NamedTuple):

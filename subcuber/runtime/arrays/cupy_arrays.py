@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cupy
 from cuda.bindings import driver
 
-from subcuber.runtime.arrays.base import Description, Library, Shape
+from subcuber.runtime.arrays.base import Description, Library, Shape, refuse_own_arithmetic
 from subcuber.runtime.driver.device import Device, checked, get_device
 from subcuber.spec.problem import ALIGNMENT
 
@@ -41,6 +41,11 @@ class _GraphMemory:
 
 class CupyArrays(Library):
     strides_are_bytes = True
+
+    def readable(self, array: Any) -> Any:
+        if type(array) is not cupy.ndarray:
+            refuse_own_arithmetic(type(array), cupy.ndarray)
+        return array
 
     def describe(self, array: Any) -> tuple[int, Description]:
         data = array.data

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays.base import Description, Library, Shape
+from subcuber.runtime.arrays.base import Description, Library, Shape, refuse_own_arithmetic
 from subcuber.spec.problem import ALIGNMENT
 
 
@@ -13,8 +13,10 @@ class NumpyArrays(Library):
     strides_are_bytes = True
 
     def readable(self, array: np.ndarray) -> np.ndarray:
-        if type(array) is not np.ndarray and np.ma.is_masked(array):
-            raise OperandError("a masked array's hidden values would enter the product: pass its .filled(0)")
+        if type(array) is not np.ndarray:
+            if np.ma.is_masked(array):
+                raise OperandError("a masked array's hidden values would enter the product: pass its .filled(0)")
+            refuse_own_arithmetic(type(array), np.ndarray, np.ma.MaskedArray)
         return array
 
     def device_of(self, array: np.ndarray) -> None:

@@ -31,6 +31,16 @@ _TABLE_READERS = {"flat": read_flat, "mathematica": read_mathematica, "uvw": rea
 # These prove what they read, to find the blocks' order or to name a mistake as the file does, so they take the modulus.
 _FORMULA_READERS = {"exp": read_exp, "maple": _read_maple, "typed": read_typed}
 
+# Files that people keep schemes in, by their first bytes. They do not say in which order their tables' entries lie.
+_PASS_TABLES = "load its arrays, and pass them to subcuber.Scheme(u, v, w)"
+_BINARY_FILES: dict[tuple[bytes, ...], str] = {
+    (b"\x93NUMPY",): f"this is a NumPy .npy file, and only .npz archives are read: {_PASS_TABLES}",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): f"this is a pickle, which is never run: {_PASS_TABLES}",
+    (b"MATLAB ", b"\x89HDF"): f"this is a MATLAB or HDF5 file: {_PASS_TABLES}",
+    (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "this file is compressed: unpack it first",
+    (b"%PDF",): "this is a PDF: copy its formulas into a text file",
+}
+
 
 def read_tables(path: Path, key: str | None, modulus: int | None) -> tuple[Tables, int | None]:
     """The file's tables, and the modulus that it was saved with, if any."""
@@ -43,6 +53,7 @@ def read_tables(path: Path, key: str | None, modulus: int | None) -> tuple[Table
     try:
         if is_archive:
             return read_npz(path, key), None
+        _refuse_binary(path)
         if extension == ".sms":
             return read_sms(path, modulus), None
         text = read_text(path)
@@ -56,6 +67,14 @@ def read_tables(path: Path, key: str | None, modulus: int | None) -> tuple[Table
     if kind in _FORMULA_READERS:
         return _FORMULA_READERS[kind](text, modulus), None
     return _TABLE_READERS[kind](text), None
+
+
+def _refuse_binary(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(8)
+    for signatures, complaint in _BINARY_FILES.items():
+        if start.startswith(signatures):
+            raise SchemeError(complaint)
 
 
 def _recognise(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Perminov's JSON, both the full form and the reduced one with temporaries."""
+"""Perminov's JSON, both the full form and the reduced one with temporaries, and matmulcatalog's sparse form of it."""
 
 import json
 import re
@@ -23,10 +23,11 @@ def read_json(text: str) -> tuple[Tables, int | None]:
         raise SchemeError(f'"m" is the rank, so it must be a positive integer, not {excerpt(rank)}')
     check_size((m, k, n), rank)
     if any(f"{key}_fresh" in document for key in "uvw"):
-        u, v = _sparse(document, "u", rank, m * k), _sparse(document, "v", rank, k * n)
-        w = tuple(zip(*_sparse(document, "w", n * m, rank), strict=True))
+        u, v = _reduced(document, "u", rank, m * k), _reduced(document, "v", rank, k * n)
+        w = tuple(zip(*_reduced(document, "w", n * m, rank), strict=True))
     else:
-        u, v, w = (_dense(document, key, rank, width) for key, width in (("u", m * k), ("v", k * n), ("w", n * m)))
+        widths = {"u": m * k, "v": k * n, "w": n * m}
+        u, v, w = ((_dense if key in document else _sparse)(document, key, rank, widths[key]) for key in widths)
     return Tables(u, v, transpose_blocks(w, m), (m, k, n)), make_modulus(document.get("modulus"))
 
 
@@ -40,9 +41,16 @@ def _parse(text: str) -> dict[str, Any]:
     except ValueError:
         raise SchemeError(f"a number is longer than the limit of {MAX_NUMBER_BITS} bits") from None
     for key in "nmuvw":
-        if not isinstance(document, dict) or key not in document:
-            raise SchemeError(f'the JSON has no key "{key}"; a scheme needs "n", "m", "u", "v" and "w"')
+        if not isinstance(document, dict) or (key not in document and not _is_sparse(document, key)):
+            raise SchemeError(
+                f'the JSON has no key "{key}"; a scheme needs "n" and "m", with "u", "v" and "w" or with "u_sparse", '
+                '"v_sparse" and "w_sparse"'
+            )
     return document
+
+
+def _is_sparse(document: dict[str, Any], key: str) -> bool:
+    return key in "uvw" and f"{key}_sparse" in document and not any(f"{each}_fresh" in document for each in "uvw")
 
 
 def _check_nesting(text: str) -> None:
@@ -64,7 +72,31 @@ def _dense(document: dict[str, Any], key: str, rows: int, width: int) -> Table:
     return tuple(table)
 
 
-def _sparse(document: dict[str, Any], key: str, rows: int, width: int) -> Table:
+def _sparse(document: dict[str, Any], key: str, rank: int, width: int) -> Table:
+    """The rows are a list, or an object whose keys count the products from 0."""
+    rows, name = document[f"{key}_sparse"], f'"{key}_sparse"'
+    if isinstance(rows, dict):
+        if rows.keys() != set(map(str, range(rank))):
+            raise SchemeError(f'{name} needs exactly the keys "0" to "{rank - 1}", one for each product')
+        rows = [rows[str(number)] for number in range(rank)]
+    table = []
+    for number, row in enumerate(_list(rows, rank, name)):
+        with located(f"product {number} of {name}"):
+            table.append(Temporaries(width).expand(_pairs(row)))
+    return tuple(table)
+
+
+def _pairs(row: Any) -> list[tuple[int, Fraction]]:
+    if isinstance(row, dict):
+        indices = _list(row.get("i"), None, '"i"')
+        row = list(map(list, zip(indices, _list(row.get("c"), len(indices), '"c"'), strict=True)))
+    pairs = [_list(pair, 2, "a term") for pair in _list(row, None, "a row")]
+    if not all(type(index) is int for index, _ in pairs):
+        raise SchemeError("each index must be an integer")
+    return [(index, rational(value)) for index, value in pairs]
+
+
+def _reduced(document: dict[str, Any], key: str, rows: int, width: int) -> Table:
     temporaries = Temporaries(width)
     for number, row in enumerate(_list(document.get(f"{key}_fresh", []), None, f'"{key}_fresh"'), 1):
         with located(f'row {number} of "{key}_fresh"'):

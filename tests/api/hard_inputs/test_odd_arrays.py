@@ -33,6 +33,34 @@ def test_a_masked_array(name):
             call()
 
 
+class Mod7(np.ndarray):
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return (getattr(ufunc, method)(*map(np.asarray, inputs), **options) % 7).view(Mod7)
+
+
+class Tropical(np.ndarray):
+    def __matmul__(self, other):
+        return (self[:, :, None] + other).min(axis=1)
+
+
+@pytest.mark.parametrize("kind", [Mod7, Tropical])
+@pytest.mark.parametrize("name", ["a", "b", "out"])
+def test_a_subclass_with_its_own_arithmetic_is_refused(kind, name):
+    arrays = {each: np.full((5, 5), 6) for each in ("a", "b", "out")}
+    arrays[name] = arrays[name].view(kind)
+    for call in (lambda: subcuber.matmul(**arrays), lambda: subcuber.pack(arrays[name])):
+        with pytest.raises(subcuber.SubcuberError, match=f"a {kind.__name__} has arithmetic of its own"):
+            call()
+    assert (np.asarray(arrays["out"]) == 6).all()
+
+
+def test_a_subclass_with_plain_arithmetic_is_multiplied(tmp_path):
+    a, b = operands(6, 6, 6, F32)
+    mapped = np.memmap(tmp_path / "a", a.dtype, "w+", shape=a.shape)
+    mapped[...] = a
+    assert np.array_equal(subcuber.matmul(mapped, b), a @ b)
+
+
 @in_torch
 def test_zero_tensors(backend):
     b = backend.put(operands(64, 64, 64)[1])
