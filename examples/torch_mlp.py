@@ -31,7 +31,8 @@ def main() -> None:
     with torch.device("cuda"):
         stock = nn.Sequential(nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, WIDTH)).bfloat16()
         x = torch.randn(TOKENS, WIDTH, dtype=torch.bfloat16)
-    models = {"PyTorch": stock, "SubCuber": subcuber.torch.convert(copy.deepcopy(stock))}
+    # In bf16 only a scheme gains, and it gives up some accuracy, so it must be asked for.
+    models = {"PyTorch": stock, "SubCuber": subcuber.torch.convert(copy.deepcopy(stock), accuracy="row")}
 
     # The first call of the converted model also compiles its kernels.
     sample = slice(None, None, 61)

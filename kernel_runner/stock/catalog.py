@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import F32, F64, DType
+from subcuber.spec.engines import engine_for
 from subcuber.spec.engines.portable import portable_engine
+from subcuber.spec.engines.small_tiles import SmallTiles
 from subcuber.spec.gpus import AMPERE, HOPPER, Gpu, gpu_named
 from subcuber.spec.schedule import Form, Schedule, Tile
 
@@ -49,7 +51,7 @@ def stock_kernels(gpu: Gpu, dtype: DType) -> list[StockKernel]:
     return [
         StockKernel(plain.name.replace("_plain_", "_cutlass_", 1), dtype, _same_shape(plain.schedule))
         for plain in list_kernels(gpu, dtype, [0])
-        if not plain.schedule.precision.is_exact
+        if not plain.schedule.precision.is_exact and not isinstance(engine_for(plain.schedule), SmallTiles)
     ]
 
 

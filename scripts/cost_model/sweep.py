@@ -48,10 +48,12 @@ def floating_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
     return list(dict.fromkeys([plain, *ranked]))[:CANDIDATES]
 
 
-def default_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
-    """The best of each level that a call with default options admits, and so with the guard."""
+def guarded_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
+    """The best of each level that a call with accuracy="row" admits."""
     by_level: dict[int, Kernel] = {}
-    for kernel, _, _ in rank(contenders(problem, hardware.gpu, Request(), packed=False), problem, hardware):
+    for kernel, _, _ in rank(
+        contenders(problem, hardware.gpu, Request(accuracy=Accuracy.ROW), packed=False), problem, hardware
+    ):
         assert isinstance(kernel, Kernel)
         by_level.setdefault(kernel.level, kernel)
     return list(by_level.values())
@@ -98,7 +100,7 @@ SWEEPS = {
         Sweep(dtype, floating_kernels, 18, UNDER_POWER_LIMIT if dtype is F32 else AT_POWER_LIMIT, "fit")
         for dtype in (BF16, F32, F64)
     ],
-    "close": [Sweep(BF16, default_kernels, 18, WHOLE_SWING, "close", SMALLEST_CLOSE, (8, 64, 8, 1024))],
+    "close": [Sweep(BF16, guarded_kernels, 18, WHOLE_SWING, "close", SMALLEST_CLOSE, (8, 64, 8, 1024))],
     "residues": [Sweep(dtype, residue_kernels, 15, BRIEFLY_AT_POWER_LIMIT, "residues") for dtype in (F32, F64)],
 }
 

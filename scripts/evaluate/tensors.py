@@ -18,6 +18,7 @@ from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import SWING_MS, Contender, Effort, race
 from subcuber.spec.dtypes import DType
+from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
 from subcuber.spec.schedule import Kernel
@@ -63,6 +64,11 @@ def allowing_tf32(is_allowed: bool) -> Iterator[None]:
         yield
     finally:
         torch.set_float32_matmul_precision(before)
+
+
+def with_schemes(dtype: DType, tf32: bool = False) -> dict[str, Any]:
+    """The options under which "auto" may take a scheme. The 16-bit types and TF32 get one only on request."""
+    return {"accuracy": Accuracy.ROW} if dtype.size == 2 or tf32 else {}
 
 
 def builds_for(problem: Problem, device: Device, **options: Any) -> list[Build]:

@@ -8,7 +8,7 @@ import torch
 
 import subcuber
 from kernel_runner.entrants import Entrant
-from scripts.evaluate.tensors import gpu, torch_type
+from scripts.evaluate.tensors import gpu, torch_type, with_schemes
 from subcuber.api.packed import ASSUMED_ROWS
 from subcuber.choice.decision import first_choice
 from subcuber.plan.check.accuracy import classical_kernel
@@ -22,7 +22,7 @@ from subcuber.spec.schedule import Kernel
 def through_matmul(problem: Problem, device: Device, packed: bool = False) -> Entrant:
     """It has the name of what the call will choose. The problem is row-major."""
     chosen_for = problem._replace(m=ASSUMED_ROWS) if packed else problem
-    chosen = first_choice(chosen_for, device, Request(), packed)
+    chosen = first_choice(chosen_for, device, Request(**with_schemes(problem.dtype)), packed)
     load = partial(_Matmul, packed)
     if isinstance(chosen, Kernel):
         return Entrant(chosen.name, load, chosen)
@@ -33,7 +33,7 @@ class _Matmul:
     workspace_bytes = 0  # the call takes it from PyTorch
 
     def __init__(self, packed: bool, problem: Problem, device: Device) -> None:
-        self._packed, self._problem = packed, problem
+        self._packed, self._problem, self._options = packed, problem, with_schemes(problem.dtype)
         self._bound: tuple[Pointers, int] | None = None
 
     def prepare(self, pointers: Pointers, stream: int) -> None:
@@ -43,10 +43,10 @@ class _Matmul:
             self._tensors = self._view(pointers.a, m, k), self._view(pointers.b, k, n), self._view(pointers.c, m, n)
             self._bound = pointers, stream
         a, b, c = self._tensors
-        self._arguments = a, subcuber.pack(b, stream=stream) if self._packed else b, c
+        self._arguments = a, subcuber.pack(b, stream=stream, **self._options) if self._packed else b, c
 
     def __call__(self, pointers: Pointers, stream: int) -> None:
-        subcuber.matmul(*self._arguments, stream=stream)
+        subcuber.matmul(*self._arguments, stream=stream, **self._options)
 
     def _view(self, address: int, rows: int, cols: int) -> Any:
         """By way of bytes, since the interface has no bf16."""

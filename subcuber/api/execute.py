@@ -3,10 +3,11 @@
 from typing import Any
 
 from subcuber.api.arguments import factor_for
-from subcuber.api.gram import TransposeOfA, is_gram, transposed
+from subcuber.api.gram import is_gram
 from subcuber.api.packed import Packed
 from subcuber.api.prepared import prepare
-from subcuber.runtime.arrays import Description, Library
+from subcuber.choice.ranking import Vendor
+from subcuber.runtime.arrays import Library
 from subcuber.runtime.arrays.base import Shape
 from subcuber.runtime.driver.device import LEGACY_STREAM
 from subcuber.runtime.params import Pointers
@@ -38,37 +39,37 @@ def multiply(
         b_address, b_description, packed_for, pack_address = b._address, b._description, b._kernel, b._made
     else:
         packed_for, pack_address = None, 0
-        if type(b) is TransposeOfA:
-            b_address, b_description = a_address, transposed(a_description, b.is_conjugated)
-        else:
-            b_address, b_description = library.describe(b := library.readable(b))
+        b_address, b_description = library.describe(b := library.readable(b))
         if a_address == b_address and is_gram(library, a_description, b_description):
             request = request._replace(gram=True, reads_c=bool(beta))
     c_address, out_description = (0, None) if out is None else library.describe(out)
-    dtype, result_shape, routes, spans, copies, is_transposed = prepare(
+    dtype, result_shape, routes, spans, copies, is_transposed, takes_bias, vendor, is_vendors = prepare(
         library, a_description, b_description, out_description, request, packed_for
     )
     alpha, beta = factor_for(dtype, "alpha", alpha, request.modulus), factor_for(dtype, "beta", beta, request.modulus)
     multiplies = alpha or request.modulus
 
-    if copies and multiplies:
+    if routes is None or not multiplies:
+        return _addend_alone(library, result_shape, a, out, beta, bias)
+    if vendor and is_vendors and out is None and bias is None and alpha == 1 and vendor.is_left_to(library):
+        return vendor.by_library(library, a, b, stream)
+    conjugates = a_description.is_conjugated != b_description.is_conjugated
+
+    if copies:
         a = a if copies.a is None else library.dense_copy(a, copies.a)
         if copies.b is not None:
-            b = _transpose_of_a(a_description, b_description) if request.gram else library.dense_copy(b, copies.b)
+            b = library.transposed(a, conjugates) if request.gram else library.dense_copy(b, copies.b)
         if copies.out is None:
             return multiply(library, a, b, out, request, alpha, beta, stream, bias)
         dense = library.dense_copy(out, copies.out) if beta else None
         library.assign(out, multiply(library, a, b, dense, request, alpha, beta, stream, bias))
         return out
-    if routes is None or not multiplies:
-        return _addend_alone(library, result_shape, a, out, beta, bias)
-
     if spans:
         a_span, b_span, (start, stop) = spans
         start, stop = c_address + start, c_address + stop
         if a_address + a_span.start < stop and start < a_address + a_span.stop:
             a = library.dense_copy(a, a_description.shape)
-            b = _transpose_of_a(a_description, b_description) if request.gram else b
+            b = library.transposed(a, conjugates) if request.gram else b
             return multiply(library, a, b, out, request, alpha, beta, stream, bias)
         if not packed_for and b_address + b_span.start < stop and start < b_address + b_span.stop:
             b = library.dense_copy(b, b_description.shape)
@@ -78,12 +79,14 @@ def multiply(
         out, c_address = library.empty(result_shape, a)
     # The workspace goes back to the allocator on return, which hands it only to later work on this stream.
     route, _workspace, workspace_address = routes.take(library, a)
-    launch, bias_address = route.launch, 0
-    if bias is not None:
-        if route.takes_bias:
-            bias_address = library.describe(bias)[0]
-        else:
-            library.assign(out, bias)
+    if bias is not None and (isinstance(route, Vendor) or not takes_bias):
+        library.assign(out, bias)
+        bias = None
+    if isinstance(route, Vendor):
+        assert vendor
+        vendor.by_cublas(library, a, b, out, alpha, beta, stream)
+        return out
+    launch, bias_address = route.launch, 0 if bias is None else library.describe(bias)[0]
     if is_transposed:
         a_address, b_address = b_address, a_address
     pointers = Pointers(a_address, b_address, c_address, workspace_address, bias_address, pack_address)
@@ -95,10 +98,6 @@ def multiply(
         launch(pointers, stream, alpha, beta)
         library.finish(stream, device.ordinal)
     return out
-
-
-def _transpose_of_a(a: Description, b: Description) -> TransposeOfA:
-    return TransposeOfA(a.is_conjugated != b.is_conjugated)
 
 
 def _addend_alone(library: Library, shape: Shape, like: Any, out: Any, beta: complex, bias: Any) -> Any:

@@ -38,9 +38,9 @@ def matmul(
 
     Work is enqueued on `stream`, or else on the current stream of a's library. Host arrays run on the interpreter.
 
-    `accuracy` is what bounds the error: see docs/accuracy.md. The 16-bit types default to "row", and the others to
-    "element", as in a classical product. Under "norm", errors and NaNs pass between rows. `scaling` means "row".
-    `tf32` lets an f32 product round its operands to TF32's digits, and then gives "row".
+    `accuracy` is what bounds the error: see docs/accuracy.md. The default is "element", a classical product's bound.
+    "row" and "norm" admit schemes in floating point, which lose more. `scaling` means at least "row". `tf32` lets an
+    f32 product round its operands to TF32's digits.
     """
     alpha, beta = number("alpha", alpha), number("beta", beta)
     if beta and out is None:

@@ -1,20 +1,8 @@
 """Finds the products whose b is a's transpose, in the same memory."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 from subcuber.runtime.arrays import Description, Library
-
-
-class TransposeOfA(NamedTuple):
-    """Stands for b once a has been copied, so that the product stays a Gram matrix."""
-
-    is_conjugated: bool
-
-
-def transposed(description: Description, conjugates: bool = False) -> Description:
-    shape, strides = ((*each[:-2], each[-1], each[-2]) for each in description[:2])
-    return description._replace(shape=shape, strides=strides, is_conjugated=description.is_conjugated != conjugates)
 
 
 @lru_cache(maxsize=1024)
@@ -23,7 +11,7 @@ def is_gram(library: Library, a: Description, b: Description) -> bool:
     dtype = library.dtypes.get(a.dtype)
     if dtype is None or dtype.is_integer or len(a.shape) < 2 or (a.dtype, a.device) != (b.dtype, b.device):
         return False
-    shape, strides, *_ = transposed(a)
+    shape, strides, *_ = a.transposed
     if shape != tuple(b.shape):
         return False
     return all(own == other for size, own, other in zip(shape, strides, b.strides, strict=True) if size > 1)

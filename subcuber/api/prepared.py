@@ -5,17 +5,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from subcuber.api.operands import Operand, Span, check_alike
-from subcuber.api.routes import Routes, may_use_cublas
+from subcuber.api.routes import Routes
 from subcuber.api.shapes import ProductShape, product_shape
+from subcuber.api.vendor import VendorProduct
 from subcuber.choice.admission import check_suits_pack
 from subcuber.choice.decision import first_choice
-from subcuber.errors import OperandError, ScheduleError, ToolchainError
+from subcuber.choice.ranking import Vendor
+from subcuber.errors import OperandError
 from subcuber.runtime.arrays import Description, Library
 from subcuber.runtime.arrays.base import Shape
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.blas import MAX_EXTENT, as_blas_call
 from subcuber.spec.dtypes import DType
-from subcuber.spec.problem import Flag, Problem, Strides
+from subcuber.spec.precision import Accuracy
+from subcuber.spec.problem import MAX_EXTENT, Flag, Problem, Side, Strides
 from subcuber.spec.request import Request
 from subcuber.spec.schedule import Kernel
 
@@ -34,10 +36,13 @@ class Copies(NamedTuple):
 class Call(NamedTuple):
     dtype: DType
     result_shape: Shape
-    routes: Routes | None = None  # None where there is nothing to sum, or where copies are needed first
+    routes: Routes | None = None  # None where there is nothing to sum
     spans: tuple[Span, ...] = ()  # of a, b and out, where there is an out
     copies: Copies | None = None
     is_transposed: bool = False  # the routes compute C^T, so b and a change places
+    takes_bias: bool = True  # whether the routes' columns are the result's
+    vendor: VendorProduct | None = None  # where the routes may end in cuBLAS
+    is_vendors: bool = False  # whether they start with it
 
 
 @lru_cache(maxsize=CACHED_CALLS)
@@ -71,24 +76,36 @@ def prepare(
     c_strides = (None if out.is_conjugated else out.strides(shape.batch, has_rows, has_cols)) if out else dense_c
     if packed_for and not b_strides:
         raise OperandError(f"b was packed with batch shape {b.shape[:-2]}, which cannot broadcast to {shape.batch}")
-    if not (a_strides and b_strides and c_strides):
-        a_copy, b_copy = None if a_strides else _copy_shape(a, shape), None if b_strides else _copy_shape(b, shape)
-        return Call(a.dtype, shape.result, copies=Copies(a_copy, b_copy, None if c_strides else shape.result))
-
+    shapes = {Side.A: _copy_shape(a, shape), Side.B: _copy_shape(b, shape), Side.C: shape.result}
+    found = dict(zip(Side, (a_strides, b_strides, c_strides), strict=True))
+    copies = Copies._make(None if found[side] else shapes[side] for side in Side)
+    dense = Problem.row_major(a.dtype, *sizes)
     flags = a.is_conjugated * CONJUGATE_A + b.is_conjugated * CONJUGATE_B
-    problem = Problem(a.dtype, *sizes, a_strides, b_strides, c_strides, flags)
+    whole = dense._replace(a=a_strides or dense.a, b=b_strides or dense.b, c=c_strides or dense.c, flags=flags)
+
+    problem = whole
+    if packed_for and packed_for.accuracy is Accuracy.ELEMENT:
+        problem = whole.with_batch_in_rows
+    elif request.keeps_rows_apart and not packed_for:
+        problem = whole.without_batch
     # Kernels store rows far faster than columns.
-    is_transposed = not packed_for and c_strides.row == 1 != c_strides.col
-    problem = problem.transposed if is_transposed else problem
-    try:
-        routes = Routes(problem, device, request, packed_for)
-    except (ScheduleError, ToolchainError):
-        if not may_use_cublas(a.dtype, device, request, packed_for) or as_blas_call(problem):
-            raise
-        # No kernel runs on this GPU, and cuBLAS cannot take these strides.
-        copies = Copies(_copy_shape(a, shape), _copy_shape(b, shape), shape.result if out else None)
-        return Call(a.dtype, shape.result, copies=copies)
-    return Call(a.dtype, shape.result, routes, (a.span, b.span, out.span) if out else (), None, is_transposed)
+    is_transposed = not packed_for and problem.c.row == 1 != problem.c.col
+    takes_bias = problem.n == whole.n and not is_transposed
+    routes = Routes(problem.transposed if is_transposed else problem, device, request, packed_for)
+    vendor = VendorProduct(whole, shapes, device, request) if device else None
+    spans = (a.span, b.span, out.span) if out else ()
+    is_vendors = routes.first is Vendor.CUBLAS
+    return Call(
+        a.dtype,
+        shape.result,
+        routes,
+        spans,
+        copies if any(each is not None for each in copies) else None,
+        is_transposed,
+        takes_bias,
+        vendor,
+        is_vendors,
+    )
 
 
 def dense_problem(dtype: DType, shape: ProductShape) -> Problem:

@@ -1,8 +1,7 @@
 """The ways to run one problem, from the fastest to the leanest, and which of them a call takes."""
 
-import importlib
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from subcuber.api.workspaces import allocate, would_be_refused
@@ -11,27 +10,19 @@ from subcuber.choice.ranking import Vendor
 from subcuber.codegen.sizing import sizer_of
 from subcuber.errors import DeviceMemoryError, ScheduleError, SubcuberError, ToolchainError
 from subcuber.plan.derive import derive_plan
-from subcuber.plan.geometry import REGION_ALIGNMENT
 from subcuber.runtime.arrays import Library
 from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
-from subcuber.runtime.params import Pointers
-from subcuber.spec.blas import as_blas_call
-from subcuber.spec.dtypes import DType
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
 from subcuber.spec.rules import check_runs_on
 from subcuber.spec.schedule import Kernel
 
-Launch = Callable[[Pointers, int, complex, complex], None]  # takes the stream, alpha and beta too
-
 
 class Route:
     """A generated kernel. It is compiled only when `launch` is first read."""
-
-    takes_bias = True
 
     def __init__(
         self, kernel: Kernel, problem: Problem, device: Device | None, cap: int | None, is_first: bool
@@ -58,33 +49,17 @@ class Route:
         return Launcher(self._kernel, self._problem, self._device, self._cap)
 
 
-class CublasRoute:
-    """cuBLAS gets its workspace as a kernel does, so that no two streams or graphs ever share one."""
-
-    name, takes_bias = "cuBLAS", False
-
-    def __init__(self, problem: Problem, device: Device, request: Request, scratch_bytes: int) -> None:
-        self.workspace_bytes = scratch_bytes
-        self.launch: Launch
-        compute = _module("cublas").compute_type(problem.dtype, request.allows_tf32(problem.dtype))
-        if request.gram and _can_compile_for(device):
-            self.workspace_bytes += request.reads_c * problem.result_bytes
-            self.launch = _module("cublas_gram").CublasGram(problem, device, scratch_bytes, request.reads_c, compute)
-        else:
-            self.launch = _module("cublas").CublasGemm(problem, device, None, scratch_bytes, compute=compute)
-
-
 class Routes:
     """An explicit level, a named kernel and a pack each have one route. "auto" has leaner ones to step down to."""
 
     def __init__(self, problem: Problem, device: Device | None, request: Request, packed_for: Kernel | None) -> None:
         self.device, self._problem, self._request, self._packed_for = device, problem, request, packed_for
-        self._first = next(self._in_order())
+        self.first = next(self._in_order())
 
-    def take(self, library: Library, like: Any) -> tuple[Route | CublasRoute, Any, int]:
+    def take(self, library: Library, like: Any) -> tuple[Route | Vendor, Any, int]:
         """The fastest route whose workspace can be had, with that workspace's owner and address."""
-        route, remaining = self._first, None
-        while size := route.workspace_bytes:
+        route, remaining = self.first, None
+        while not isinstance(route, Vendor) and (size := route.workspace_bytes):
             assert self.device is not None
             is_hopeless = would_be_refused(library, self.device, size, like)
             if not is_hopeless and (workspace := allocate(library, self.device, size, like)):
@@ -102,55 +77,29 @@ class Routes:
         return route, None, 0
 
     @cached_property
-    def _leaner(self) -> list[Route | CublasRoute]:
+    def _leaner(self) -> list[Route | Vendor]:
         """Ranking them all takes long, so it waits until memory has been refused."""
         return list(self._in_order())[1:]
 
-    def _in_order(self) -> Iterator[Route | CublasRoute]:
+    def _in_order(self) -> Iterator[Route | Vendor]:
         """Yields at least one route, or raises the reason why the best candidate cannot run."""
         problem, device, request = self._problem, self.device, self._request
         candidates = [self._packed_for] if self._packed_for else choose(problem, device, request)
         obstacles, is_first = [], True
         for candidate in candidates:
             if isinstance(candidate, Vendor):
-                assert device is not None
-                yield from _cublas_routes(problem, device, request)
+                yield candidate
                 return
             if device and (obstacle := _obstacle(candidate, device)):
                 obstacles.append(obstacle)
             else:
                 yield Route(candidate, problem, device, request.max_workspace, is_first)
                 is_first = False
-        may_fall_back = may_use_cublas(problem.dtype, device, request, self._packed_for)
-        if obstacles and device and may_fall_back and as_blas_call(problem):
-            yield from _cublas_routes(problem, device, request)
+        is_auto = request.level is None and request.kernel is None and self._packed_for is None
+        if obstacles and is_auto and not problem.dtype.is_integer:
+            yield Vendor.CUBLAS
         elif is_first:
             raise obstacles[0]()
-
-
-def may_use_cublas(dtype: DType, device: Device | None, request: Request, packed_for: Kernel | None) -> bool:
-    is_auto = request.level is None and request.kernel is None and packed_for is None
-    return device is not None and is_auto and not dtype.is_integer
-
-
-def _cublas_routes(problem: Problem, device: Device, request: Request) -> Iterator[CublasRoute]:
-    """With the workspace that cuBLAS's manual recommends, and then with none, which is slower for some shapes."""
-    recommended = device.gpu.cublas_workspace_bytes
-    room = recommended if request.max_workspace is None else request.max_workspace
-    if request.reads_c and request.max_workspace is not None:  # the product follows, and must stay aligned
-        room = max(room - problem.result_bytes, 0) // REGION_ALIGNMENT * REGION_ALIGNMENT
-    if size := min(recommended, room):
-        yield CublasRoute(problem, device, request, size)
-    yield CublasRoute(problem, device, request, 0)
-
-
-@cache
-def _can_compile_for(device: Device) -> bool:
-    try:
-        find_toolchain().check_target(device.target)
-    except ToolchainError:
-        return False
-    return True
 
 
 @lru_cache(maxsize=256)
@@ -163,9 +112,3 @@ def _obstacle(kernel: Kernel, device: Device) -> Callable[[], SubcuberError] | N
     except (ScheduleError, ToolchainError) as error:
         return partial(type(error), str(error))  # a cached exception would keep its frames, and their arrays, alive
     return None
-
-
-@cache
-def _module(name: str) -> Any:
-    """Imported on first use, since cuBLAS's bindings are slow to load."""
-    return importlib.import_module(f"subcuber.runtime.{name}")

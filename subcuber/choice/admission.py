@@ -8,6 +8,7 @@ from subcuber.choice.rates import residues_may_win
 from subcuber.errors import OperandError, ScheduleError
 from subcuber.spec.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import DType
+from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import Gpu
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
@@ -46,6 +47,8 @@ def own_kernels(gpu: Gpu, dtype: DType, deepest: int, request: Request, packed: 
             is_strassen and request.scheme is None and (schedule.family.is_chained or schedule.precision.is_exact)
         )
         is_too_long = schedule.family.is_chained and math.prod(each.rank for each in kernel.schemes) > MAX_CHAINED
+        if engine_for(schedule).name == "small_tiles" and not (dtype.is_integer or request.gram):
+            return False
         return schedule.family is not Family.CUBLAS_LEAF and not is_outdone and not is_too_long
 
     levels = range(deepest + 1) if request.level is None else [request.level]
@@ -68,7 +71,7 @@ def admitted(
     exact = [kernel for kernel in listed if kernel.schedule.precision.is_exact]
     rounding = [kernel for kernel in listed if not kernel.schedule.precision.is_exact]
     if (request.max_level if request.level is None else request.level) == 0:
-        listed = exact if dtype.is_integer else rounding  # level 0 is asked for as the classical product
+        listed = listed if dtype.is_integer else rounding  # level 0 is asked for as the classical product
     elif request.level is not None:
         listed = exact if exact and (prefers_residues or request.accuracy is Accuracy.ELEMENT) else rounding
     elif not prefers_residues:

@@ -14,7 +14,6 @@ from subcuber.choice.rates import (
     EXIT_SECONDS,
     F16_LEAD,
     LAUNCH_SECONDS,
-    MIRRORING_SHARE,
     PORTABLE_SHARE,
     RATES,
     Hardware,
@@ -62,7 +61,7 @@ def kernel_geometry(kernel: Kernel, problem: Problem, hardware: Hardware) -> Geo
 
 
 def predict(geometry: Geometry, hardware: Hardware, rates: Rates | None = None) -> Cost:
-    rates = rates or rates_for(geometry.plan.kernel.schedule.precision, hardware.gpu)
+    rates = rates or rates_for(geometry.plan.kernel.schedule, hardware.gpu)
     costs = [
         _launch_cost(geometry, launch, traffic, hardware, rates).times(count)
         for launch, traffic, count in _launches(geometry.plan)
@@ -73,14 +72,22 @@ def predict(geometry: Geometry, hardware: Hardware, rates: Rates | None = None) 
 
 
 def predict_cublas(
-    problem: Problem, hardware: Hardware, rates: Rates | None = None, layouts: Layouts | None = None
+    problem: Problem,
+    hardware: Hardware,
+    rates: Rates | None = None,
+    layouts: Layouts | None = None,
+    mirrors: bool = False,
 ) -> Cost:
     """It has tiles of many sizes, so it is taken to fill every wave, and to pad little."""
     rates = rates or RATES[problem.dtype.real.size]
     rate = rates.cublas_unaligned if Layout.ANY in (layouts or problem.layouts) else rates.cublas
     m, n = (minimum(round_up(side, CUBLAS_TILE), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
     flops = problem._replace(m=m, n=n).flops * (F16_LEAD if problem.dtype is F16 else 1)
-    return Cost(products=flops / (rate * hardware.multiprocessors), launches=LAUNCH_SECONDS)
+    seconds = flops / (rate * hardware.multiprocessors)
+    if not mirrors:
+        return Cost(products=seconds, launches=LAUNCH_SECONDS)
+    storing = problem.result_bytes / (MEASURING_SHARE * hardware.memory_rate)
+    return Cost(products=maximum(seconds, storing), sums=storing, launches=2 * LAUNCH_SECONDS)
 
 
 def least_seconds(kernel: Kernel, problem: Problem, hardware: Hardware) -> Number:
@@ -92,7 +99,7 @@ def least_seconds(kernel: Kernel, problem: Problem, hardware: Hardware) -> Numbe
     volume = area * block.k * problem.batch
     if kernel.schedule.skips_upper:
         volume //= 2
-    rate = _engine_rate(engine, rates_for(engine.precision, hardware.gpu)) * hardware.multiprocessors
+    rate = _engine_rate(engine, rates_for(kernel.schedule, hardware.gpu)) * hardware.multiprocessors
     return volume * (2 * kernel.planes * math.prod(scheme.rank for scheme in kernel.schemes) / rate)
 
 
@@ -191,8 +198,8 @@ def _programs_cost(
     if engine.schedule.family is Family.CUBLAS_LEAF:
         return Cost(products=per_multiprocessor * total.products * product, launches=LAUNCH_SECONDS)
 
-    strided = (plan.results == C) * ((plan.layouts.c is Layout.ANY) + MIRRORING_SHARE * engine.schedule.gram)
-    result = values * plan.buffers[plan.results].dtype.size * (rates.transfer + rates.strided_result * strided)
+    extra = rates.strided_result * (plan.layouts.c is Layout.ANY) + rates.mirror * engine.schedule.gram
+    result = values * plan.buffers[plan.results].dtype.size * (rates.transfer + extra * (plan.results == C))
     feed = _feed_bytes(geometry) / rates.feed * (1 + _split_cost(geometry, traffic.operands, rates.split_feed))
     fed_product = _roughly_longer(product, feed) + rates.product
     products = per_multiprocessor * total.products * _unskipped_share(geometry, traffic) * fed_product
@@ -201,13 +208,14 @@ def _programs_cost(
     if not total.products:
         return Cost(slots=slots, launches=LAUNCH_SECONDS)
 
-    # CTAs take the items in turn, so the first CTA has the most of them.
+    # Multiprocessors take the items in turn, so the first has the most of them.
+    workers = geometry.max_ctas // engine.ctas_per_multiprocessor
     longest = programs = taken = 0
     for length, alike in groupby(program.products for program in traffic.programs):
         programs += len(list(alike))
-        before, taken = taken, divide_up(programs * tiles, geometry.max_ctas)
+        before, taken = taken, divide_up(programs * tiles, workers)
         longest += length * (taken - before)
     busy = products + slots
-    waves = busy * maximum(longest * geometry.max_ctas / (total.products * tiles) - 1, 0)
+    waves = busy * maximum(longest * workers / (total.products * tiles) - 1, 0)
     # Power that idle multiprocessors leave speeds up the others only until they reach their highest clock.
     return Cost(products, maximum(waves * rates.idle, waves - 0.25 * (busy + waves)), slots, launches=LAUNCH_SECONDS)

@@ -11,7 +11,7 @@ from subcuber.choice.rates import H100, RESIDUE_MARGIN, Hardware, peak_seconds, 
 from subcuber.choice.tunings import tuned_for
 from subcuber.choice.variants import Estimate, fitted, usual_cap, variants_of
 from subcuber.errors import ScheduleError
-from subcuber.spec.blas import suits_blas
+from subcuber.spec.blas import after_copies
 from subcuber.spec.dtypes import DType
 from subcuber.spec.gpus import HOPPER, Gpu
 from subcuber.spec.problem import Flag, Layouts, Problem
@@ -19,14 +19,14 @@ from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.symbolic import round_up
 
-# cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error.
-MIN_SPEEDUP = 1.02
+# cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error. Who asks
+# for a scheme in floating point wants its few percent, and gets a smaller margin.
+MIN_SPEEDUP, MIN_SPEEDUP_OF_SCHEMES = 1.06, 1.02
 # Without measurements, "auto" takes one level over cuBLAS's own products, where the sums are sure to be cheap.
 UNMEASURED_MIN_SIDE = 8192
 # A server's m is new on most calls. Kernels pad it to whole tiles anyway, so they are ranked once for each step of it.
 ROW_STEP = 64
 ONE_TRIANGLE = int(Flag.SKIP_UPPER | Flag.SKIP_LOWER)
-MODEL_REASONS = "the cost model ranks it first", f"the cost model expects no kernel to be {MIN_SPEEDUP - 1:.0%} faster"
 
 
 class Card(Protocol):
@@ -75,13 +75,21 @@ def decide(
         yield Choice(kernel, "it was asked for by name")
         return
     layouts = problem.layouts
-    kind = (problem.dtype, layouts, hardware, deepest_level(problem, request), request, packed)
+    kind = (
+        problem.dtype,
+        layouts,
+        after_copies(problem)[0].layouts,
+        hardware,
+        deepest_level(problem, request),
+        request,
+        packed,
+    )
     if request.level is not None:
         best = next(_in_order(_field(*kind), problem, Rules(request.max_workspace), has_cublas=False))
         yield Choice(best.kernel, f"the cost model ranks it first at level {request.level}")
         return
 
-    has_cublas = gpu_name is not None and not packed and cublas_serves(problem, request, layouts)
+    has_cublas = gpu_name is not None and not packed and cublas_serves(problem, request)
     if gpu_name and not (packed or problem.flags & ONE_TRIANGLE):  # `tune` races whole products
         yield from _tuned(problem, hardware, gpu_name, request, has_cublas)
     if has_cublas and request.allows_tf32(problem.dtype) and hardware.gpu is not HOPPER:
@@ -96,7 +104,10 @@ def decide(
         return
 
     if hardware.gpu is HOPPER:
-        reasons = MODEL_REASONS
+        reasons = (
+            "the cost model ranks it first",
+            f"the cost model expects no kernel to be {field.margin - 1:.0%} faster",
+        )
     else:
         unmeasured = f"the cost model has no measurements for {hardware.gpu.name}"
         reasons = f"{unmeasured}, and a cautious estimate favours it", unmeasured
@@ -109,24 +120,37 @@ def decide(
         yield Choice(Vendor.CUBLAS, reasons[1])
 
 
-def cublas_serves(problem: Problem, request: Request, layouts: Layouts) -> bool:
-    """A Gram matrix that is added to C goes through the workspace."""
-    if request.reads_c and request.max_workspace is not None and request.max_workspace < problem.result_bytes:
-        return False
-    return not problem.dtype.is_integer and suits_blas(problem, layouts)
+def cublas_serves(problem: Problem, request: Request) -> bool:
+    cap = request.max_workspace
+    return not problem.dtype.is_integer and (cap is None or cublas_extra_bytes(problem, request) <= cap)
+
+
+def cublas_extra_bytes(problem: Problem, request: Request) -> int:
+    """For copies of what BLAS cannot take as it is, and for a Gram matrix that is mirrored before it is added to C."""
+    return sum(map(problem.bytes_of, after_copies(problem, request.reads_c)[1]))
 
 
 @lru_cache(maxsize=256)
-def _field(dtype: DType, layouts: Layouts, hardware: Hardware, deepest: int, request: Request, packed: bool) -> Field:
+def _field(
+    dtype: DType,
+    layouts: Layouts,
+    cublas_layouts: Layouts,
+    hardware: Hardware,
+    deepest: int,
+    request: Request,
+    packed: bool,
+) -> Field:
     kernels = own_kernels(hardware.gpu, dtype, deepest, request, packed)
     if hardware.gpu is not HOPPER and request.level is None:  # no estimate there is good to within a level's gain
         kernels = [kernel for kernel in kernels if kernel.level == 0 or kernel.schedule.precision.is_exact]
-    return Field(kernels, dtype, layouts, hardware, request.allows_tf32(dtype))
+    margin = MIN_SPEEDUP if request.keeps_rows_apart else MIN_SPEEDUP_OF_SCHEMES
+    return Field(kernels, dtype, layouts, hardware, request.allows_tf32(dtype), cublas_layouts, margin, request.gram)
 
 
 def _in_order(field: Field, problem: Problem, rules: Rules, has_cublas: bool) -> Iterator[Estimate]:
     """With `has_cublas`, only the kernels that are expected to beat it."""
-    best = _fastest_in_step(field, round_up(problem.m, ROW_STEP), problem[2:], rules, has_cublas)
+    m = round_up(problem.m, ROW_STEP) if problem.m > ROW_STEP else problem.m
+    best = _fastest_in_step(field, m, problem[2:], rules, has_cublas)
     if has_cublas and not best:
         return
     limit = _seconds_to_beat(field, problem) if has_cublas else math.inf
@@ -147,7 +171,7 @@ def _seconds_to_beat(field: Field, problem: Problem) -> float:
     hardware = field.hardware
     share = 0.5 if problem.flags & ONE_TRIANGLE else 1  # the rival is then cuBLAS's syrk
     if hardware.gpu is HOPPER:
-        return share * field.cublas_seconds(*problem.numbers) / MIN_SPEEDUP
+        return share * field.cublas_seconds(*problem.numbers) / field.margin
     may_win = residues_may_win(hardware.gpu, problem.dtype)
     return share * peak_seconds(problem, hardware) / RESIDUE_MARGIN if may_win else 0
 
@@ -164,7 +188,7 @@ def _tuned(problem: Problem, hardware: Hardware, gpu_name: str, request: Request
     """The stored winner, if this request admits it."""
     reason = "`subcuber tune` measured it as the fastest"
     product = request.gram, request.modulus, request.allows_tf32(problem.dtype)
-    if (winner := tuned_for(gpu_name, problem, request.promise(problem.dtype), *product)) is None:
+    if (winner := tuned_for(gpu_name, problem, request.tuned_accuracy, *product)) is None:
         return
     if winner.kernel == Vendor.CUBLAS.value and has_cublas:
         yield Choice(Vendor.CUBLAS, reason)

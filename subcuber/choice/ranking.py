@@ -10,6 +10,7 @@ from subcuber.choice.rates import TF32_RATES, Hardware
 from subcuber.choice.variants import Estimate, Variants, usual_cap, variants_of
 from subcuber.errors import ScheduleError
 from subcuber.plan.panels import panel_count
+from subcuber.spec.blas import after_copies
 from subcuber.spec.dtypes import DType
 from subcuber.spec.problem import NUMBERS, Layouts, Problem
 from subcuber.spec.schedule import Kernel
@@ -38,12 +39,22 @@ class Field:
     """Kernels that compete for every problem of one dtype and layout. A Plan is drafted only if its kernel may win."""
 
     def __init__(
-        self, kernels: Iterable[Kernel], dtype: DType, layouts: Layouts, hardware: Hardware, tf32: bool = False
+        self,
+        kernels: Iterable[Kernel],
+        dtype: DType,
+        layouts: Layouts,
+        hardware: Hardware,
+        tf32: bool = False,
+        cublas_layouts: Layouts | None = None,
+        margin: float = 1,
+        mirrors: bool = False,
     ) -> None:
         self._entrants = [variants_of(kernel, layouts, hardware) for kernel in kernels]
         self._refusals: dict[Variants, str] = {}
-        self.dtype, self.hardware, trace = dtype, hardware, Trace()
-        cublas = predict_cublas(Problem.unknown(dtype, trace), hardware, TF32_RATES if tf32 else None, layouts).total
+        self.dtype, self.hardware, self.margin, trace = dtype, hardware, margin, Trace()
+        cublas = predict_cublas(
+            Problem.unknown(dtype, trace), hardware, TF32_RATES if tf32 else None, cublas_layouts or layouts, mirrors
+        ).total
         self.cublas_seconds = trace.python_function(NUMBERS, cublas)
         self._trace_bounds()
 
@@ -94,7 +105,7 @@ class Field:
 
 
 def weigh_cublas(problem: Problem, hardware: Hardware, tf32: bool = False) -> Weighed:
-    return Weighed(Vendor.CUBLAS, predict_cublas(problem, hardware, TF32_RATES if tf32 else None), 0)
+    return Weighed(Vendor.CUBLAS, predict_cublas(after_copies(problem)[0], hardware, TF32_RATES if tf32 else None), 0)
 
 
 def rank(

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from subcuber.spec.dtypes import DType
+from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import HOPPER, Gpu
 from subcuber.spec.moduli import RANGE_BITS, moduli_for
-from subcuber.spec.precision import Encoding, Precision
+from subcuber.spec.precision import Encoding
 from subcuber.spec.problem import Problem
+from subcuber.spec.schedule import Schedule
 
 
 class Hardware(NamedTuple):
@@ -40,6 +42,7 @@ class Rates(NamedTuple):
     cublas_unaligned: float  # the same where an operand or the result is not aligned
     split_feed: float = 0  # what the feed takes longer, as a share, where rows do not start on cache lines
     split_side: float = 0  # what products take longer, as a share, beside side jobs that read such rows
+    mirror: float = 0  # seconds for each byte of a Gram matrix's upper triangle, in one CTA
 
 
 # fmt: off
@@ -47,21 +50,34 @@ RATES = {
     1: Rates(1.18e13, 1, 0.95, 2e11, 0.466, 1.32e-6, 1.8e-12, 0,
              0.727, 0.717, 0.3, 1e10, 1e10, 1, 1, 8.48e12, 8.48e12),
     2: Rates(5.49e12, 1, 0.95, 6.13e10, 0.425, 2.21e-8, 3.74e-11, 4.34e-11,
-             0.87, 0.741, 0.5, 1.18e10, 6.28e9, 0.55, 1.47, 5.28e12, 1.07e12, 0.366, 0.135),
+             0.87, 0.741, 0.5, 1.18e10, 6.28e9, 0.55, 1.47, 5.28e12, 1.07e12, 0.366, 0.135, 3.74e-11),
     4: Rates(4.27e11, 0.916, 1, 6e10, 1, 1.09e-7, 2.55e-11, 1.41e-10,
-             0.796, 0.719, 0.365, 6e9, 5e9, 0.94, 0.85, 3.85e11, 3.7e11),
+             0.796, 0.719, 0.365, 6e9, 5e9, 0.94, 0.85, 3.85e11, 3.7e11, mirror=1.6e-10),
     8: Rates(4.45e11, 0.9, 0.98, 6e10, 0.591, 2.33e-6, 3.36e-11, 2.83e-12,
-             0.815, 0.844, 0.899, 5.4e9, 7.23e9, 1.17, 1.05, 4.1e11, 3.13e11),
+             0.815, 0.844, 0.899, 5.4e9, 7.23e9, 1.17, 1.05, 4.1e11, 3.13e11, mirror=5.6e-11),
 }
 # fmt: on
 # Its side jobs also scale and round, and its rival is cuBLAS's TF32.
 TF32_RATES = RATES[2]._replace(side_rate=9e9, cublas=2.7e12, cublas_unaligned=1e12)
+# Of the engine with small tiles, by the accumulator's type.
+SMALL_TILE_RATES = {
+    name: RATES[4]._replace(
+        engine=engine, small_tile=share, product=5e-7, transfer=2e-11, strided_result=0, mirror=2e-11
+    )
+    for name, engine, share in (
+        ("i32", 2.8e11, 0.848),
+        ("i64", 5.7e10, 0.938),
+        ("f32", 3.6e11, 1),
+        ("f64", 2.4e11, 1),
+        ("c64", 4.6e11, 1),
+        ("c128", 2.6e11, 1),
+    )
+}
 LAUNCH_SECONDS = 3e-6
 EXIT_SECONDS = 2e-6  # for a launch that finds nothing to do
 BALANCE_SECONDS = 46e-6  # what measuring on the side adds to a call, by a race with and without it
 # The rates are bf16's. f16's products draw more power, so all else weighs less, and our kernels gain this on cuBLAS.
 F16_LEAD = 1.017
-MIRRORING_SHARE = 0.4  # of what an unaligned C costs more, for the upper triangle of a Gram matrix
 PORTABLE_SHARE = 0.7  # of the engine's rate, for the portable skeleton
 
 
@@ -86,7 +102,10 @@ REACHED_SHARE = 0.5  # of the 8-bit peak, by our engine
 FAST_CLOCK = 2.5e9  # the faster the clock, the more of the time goes to the residues' traffic
 
 
-def rates_for(precision: Precision, gpu: Gpu) -> Rates:
+def rates_for(schedule: Schedule, gpu: Gpu) -> Rates:
+    precision = schedule.precision
+    if engine_for(schedule).name == "small_tiles":
+        return SMALL_TILE_RATES[precision.accumulator.name]
     rates = TF32_RATES if precision.encoding is Encoding.TF32 else RATES[precision.operand.real.size]
     if precision.stored.size == 2 or gpu.capability not in PEAKS:
         return rates

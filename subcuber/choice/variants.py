@@ -13,7 +13,7 @@ from subcuber.plan.geometry import Geometry
 from subcuber.plan.panels import largest_panel, panel_count
 from subcuber.spec.engines import engine_for
 from subcuber.spec.moduli import LONG_K
-from subcuber.spec.problem import NUMBERS, Layouts, Problem
+from subcuber.spec.problem import NUMBERS, Layouts, Problem, Side
 from subcuber.spec.schedule import Kernel
 from subcuber.spec.symbolic import Number, Trace, where
 
@@ -29,9 +29,7 @@ class Estimate(NamedTuple):
 
 def usual_cap(problem: Problem) -> int:
     """The most workspace that "auto" takes when it is given no cap."""
-    m, n, k, batch = problem[1:5]
-    elements = m * k * (batch if problem.a.batch else 1) + k * n * (batch if problem.b.batch else 1) + m * n * batch
-    return USUAL_SHARE * elements * problem.dtype.size + USUAL_EXTRA_BYTES
+    return USUAL_SHARE * sum(map(problem.bytes_of, Side)) + USUAL_EXTRA_BYTES
 
 
 class Variants:
@@ -71,7 +69,7 @@ class Variants:
         cap = usual_cap(problem) if max_workspace is None else max_workspace
         options = [Estimate(seconds, kernel, size, problem)] if fits else []
         if waves < 1 < most_parts and split_k is None:
-            options += self._whole([(parts, 1) for parts in splits_within(waves, most_parts)[1:]], problem)
+            options += self._whole([(parts, 1) for parts in splits_within(kernel, waves, most_parts)[1:]], problem)
         for groups in self._groups[1:] if size > cap else ():
             if (grouped := self._whole([(least_split, groups)], problem)) and grouped[0].workspace_bytes <= cap:
                 options += grouped

@@ -33,7 +33,7 @@ def tune(
     request = Request(max_level=max_level, accuracy=accuracy, max_workspace=max_workspace, **product._asdict())
     for problem in problems:
         results = [trial.as_winner for trial in run_trials(problem, device, request)]
-        promise = request.promise(problem.dtype)
+        promise = request.tuned_accuracy
         store_winner(
             device.name, problem, results[0], promise, product.gram, product.modulus, request.allows_tf32(problem.dtype)
         )

@@ -10,6 +10,7 @@ from subcuber.spec.engines.direct import Direct
 from subcuber.spec.engines.hopper import HopperEngine
 from subcuber.spec.engines.portable import PortableEngine
 from subcuber.spec.engines.residues import ChainedResidueEngine
+from subcuber.spec.engines.small_tiles import SQUARE, SmallTiles
 from subcuber.spec.problem import Layout, Side
 from subcuber.spec.schedule import Form, Tile
 
@@ -40,6 +41,9 @@ def engine_code(plan: Plan) -> EngineCode | None:
         return _residue_code(engine)
     if isinstance(engine, Direct):
         return EngineCode(("subcuber/programs/direct.cuh",), "Direct<Acc>", _attributes(engine), "run_direct")
+    if isinstance(engine, SmallTiles):
+        kind = "small_tiles::Square" if engine.tile == SQUARE else "small_tiles::DotProducts"
+        return EngineCode(("subcuber/programs/small_tiles.cuh",), kind, _attributes(engine), "small_tiles::run")
     if isinstance(engine, PortableEngine):
         return _portable_code(plan, engine)
     return _hopper_code(plan, engine) if isinstance(engine, HopperEngine) else None

@@ -48,6 +48,8 @@ def function_of(plan: Plan, launch: Launch) -> Function:
             return Function(CUBLAS, (), "", 0)
         callee = f"{code.skeleton}<Plan, {code.type}>"
         return Function(PRODUCTS, code.headers, callee, engine.threads, engine.shared_bytes, code.attributes)
+    if not plan.kernel.moduli and plan.kernel.schedule.dtype.is_integer:
+        return Function(SUMS, ("subcuber/programs/small_tiles.cuh",), "small_tiles::sum_parts<Plan>", 256)
     if not plan.kernel.moduli:
         return Function(SUMS, ("subcuber/jobs/sums.cuh",), "run_sums<Plan>", 256)
     return _residue_function(launch.jobs, plan.kernel.planes)

@@ -12,7 +12,6 @@ from subcuber.codegen.tensor_maps import tensor_map_count
 from subcuber.plan import guard
 from subcuber.plan.buffers import A, B, Buffer, C
 from subcuber.plan.ir import Plan, Scope
-from subcuber.spec.precision import Accuracy
 
 PARAMETERS = "const __grid_constant__ Params<Plan> params, const Work work"
 ROUTINE_LISTS = {PRODUCTS: "SideRoutines", SUMS: "OwnRoutines", ENCODE: "EncodingRoutines", DECODE: "DecodingRoutines"}
@@ -130,12 +129,13 @@ def _guard_members(plan: Plan) -> list[str]:
             kLargestNorm=guard.LARGEST_NORM,
             kEvenGap=guard.EVEN_GAP,
         )
+    if limits := guard.pair_limits(kernel):
+        bounds += _constants(**{constant_name(name): value for name, value in limits._asdict().items()})
     return bounds + _constants(
-        kChecksPairs=kernel.accuracy is Accuracy.ELEMENT,
-        kMagnitudeSteps=guard.MAGNITUDE_STEPS,
+        kChecksPairs=limits is not None,
         kLargestUnit=guard.largest_unit(kernel),
         kSquaredNorm=guard.scaled_norm(kernel) ** 2,
-        kLeastCosine=guard.LEAST_COSINE,
+        kLargeWholeNorm=guard.large_whole_norm(kernel),
     )
 
 

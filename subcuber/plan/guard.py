@@ -8,8 +8,10 @@ docs/accuracy.md derives the thresholds, and the headers in include/subcuber/gua
 
 import math
 from enum import StrEnum
+from typing import NamedTuple
 
 from subcuber.spec.dtypes import F16
+from subcuber.spec.precision import Accuracy
 from subcuber.spec.schedule import Kernel
 
 VERDICT = "verdict"  # how much of C is marked, and whether pairs of lines were checked
@@ -20,7 +22,7 @@ FAILURES = "failures"  # a bit for each element of C
 UNITS = "row_units", "column_units"  # in floating point: the power of two that each line is divided by, or 0
 SQUARES = "row_squares", "column_squares"  # what jobs on the side have measured
 
-VERDICT_WORDS, MEASURE_WORDS, MARK_ROWS = 12, 3, 6  # the sizes of the structs in guard/state.cuh
+VERDICT_WORDS, MEASURE_WORDS, MARK_ROWS = 12, 4, 6  # the sizes of the structs in guard/state.cuh
 
 
 class Task(StrEnum):
@@ -36,8 +38,7 @@ class Task(StrEnum):
 
 PAIR_TILE = 128  # lines, and sampled values of k
 SAMPLE_RUN, SAMPLE_PERIOD = 32, 128  # of each period of k, one run is sampled
-MAGNITUDE_STEPS = 16  # in the RMS of a line
-# The cosine between two lines' magnitudes, under which their element would err far more than a classical one.
+# The cosine between two lines' magnitudes, under which residues would err far more than a classical product.
 LEAST_COSINE = 1 / 64
 REPAIRED_PARTS = 4  # once more than one part in this many of C is marked, all of it is computed classically
 
@@ -46,6 +47,37 @@ LONG_STRIP, SHORT_STRIP = 512, 64  # values of k: where they are contiguous, and
 EVEN_GAP = 0.6  # lines whose norms differ by no more than 2 to this power are summed as they are
 LARGEST_NORM = 2.0**50  # so that no product of two lines overflows in f32
 LEAST_LENGTH = 2**14  # a shorter line is held to the least norm of one this long
+
+
+class PairLimits(NamedTuple):
+    """The digits that two lines lose cost `loss` sqrt(k) u times their norms. A classical product's bound has room for
+    `roundoffs_per_term` k + `spare_roundoffs` times u times the dot product of their magnitudes."""
+
+    loss: float
+    roundoffs_per_term: float
+    spare_roundoffs: float
+    least_cosine: float
+    magnitude_steps: int  # of a sampled magnitude, in the RMS of its line
+
+    def needed_cosine(self, k: int) -> float:
+        roundoffs = self.roundoffs_per_term * k + self.spare_roundoffs
+        return min(self.loss * math.sqrt(k) / roundoffs, 2) if roundoffs > 0 else 2
+
+
+def pair_limits(kernel: Kernel) -> PairLimits | None:
+    """None where the guard checks no pairs of lines."""
+    precision, norm = kernel.schedule.precision, scaled_norm(kernel)
+    if kernel.is_tf32 and not kernel.level:  # f16's subnormals are whole multiples of 2^-24
+        return PairLimits(2.01 * 2.0**-24 / (norm * precision.roundoff), 0.0, 0.25, 0.0, 256)
+    if kernel.accuracy is not Accuracy.ELEMENT:
+        return None
+    loss = 2.01 * math.sqrt(precision.stored.parts) / (norm * precision.roundoff)
+    return PairLimits(loss, 1.0, -3.0, LEAST_COSINE, 16)
+
+
+def large_whole_norm(kernel: Kernel) -> float:
+    """From this norm on, a line of whole numbers passes the check only with a sum too large to be exact anyway."""
+    return SAMPLE_PERIOD / SAMPLE_RUN / LEAST_COSINE / (2 * kernel.schedule.precision.roundoff)
 
 
 def least_rms(kernel: Kernel) -> float:

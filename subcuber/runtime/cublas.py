@@ -1,7 +1,6 @@
 """cuBLAS's GEMM on a Problem: the baseline, the choice for small products, and the engine of `cublas_leaf`."""
 
 import ctypes
-import os
 import threading
 from typing import Any
 
@@ -10,7 +9,14 @@ from nvmath.bindings import cublas
 
 from subcuber.errors import DeviceError, DeviceMemoryError, OperandError, ToolchainError
 from subcuber.runtime.compiling.toolchain import INSTALL_HINT
-from subcuber.runtime.driver.device import LEGACY_STREAM, ContextKey, Device, context_key, outside_capture
+from subcuber.runtime.driver.device import (
+    LEGACY_STREAM,
+    ContextKey,
+    Device,
+    context_key,
+    is_tf32_forced,
+    outside_capture,
+)
 from subcuber.runtime.params import Pointers
 from subcuber.spec.blas import as_blas_call
 from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, I8, I32, DType
@@ -40,7 +46,7 @@ def compute_type(dtype: DType, tf32: bool = False) -> int:
     """For operands of this dtype. NVIDIA_TF32_OVERRIDE=1 turns plain f32 into TF32, but not the pedantic type."""
     if tf32:
         return cublas.ComputeType.COMPUTE_32F_FAST_TF32
-    if dtype.real is F32 and os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0":
+    if dtype.real is F32 and is_tf32_forced():
         return cublas.ComputeType.COMPUTE_32F_PEDANTIC
     return COMPUTE_TYPES[dtype.accumulator.real]
 

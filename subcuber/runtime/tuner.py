@@ -14,10 +14,10 @@ from subcuber.choice.variants import usual_cap
 from subcuber.errors import DeviceMemoryError
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.cublas import CublasGemm, compute_type
-from subcuber.runtime.cublas_gram import CublasGram
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.launcher import Launcher
+from subcuber.runtime.mirror import Mirror
 from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import SUSTAINED, Contender, Effort, Enqueue, Timing, race
 from subcuber.spec.dtypes import DType
@@ -56,8 +56,7 @@ def run_trials(problem: Problem, device: Device, request: Request, effort: Effor
         if not (kernels or vendors):
             raise DeviceMemoryError(f"no kernel's workspace for {problem} fits both its cap and the free memory")
         compile_many((Build(kernel, problem.layouts) for kernel in kernels), device.target)
-        for_cublas = device.gpu.cublas_workspace_bytes * request.gram
-        workspace_bytes = max([for_cublas, *(each.workspace_bytes for each in shortlist)])
+        workspace_bytes = max((each.workspace_bytes for each in shortlist), default=0)
         workspace = buffers.enter_context(DeviceBuffer(device, workspace_bytes))
         pointers = Pointers(*(buffer.address for buffer in (left, right, result, workspace)))
         runs = [_by_cublas(problem, device, request, pointers) for _ in vendors]
@@ -69,10 +68,15 @@ def run_trials(problem: Problem, device: Device, request: Request, effort: Effor
 
 def _by_cublas(problem: Problem, device: Device, request: Request, pointers: Pointers) -> Enqueue:
     compute = compute_type(problem.dtype, request.allows_tf32(problem.dtype))
-    if request.gram:
-        gram = CublasGram(problem, device, device.gpu.cublas_workspace_bytes, reads_c=False, compute=compute)
-        return partial(gram, pointers, alpha=1.0, beta=0.0)
-    return partial(CublasGemm(problem, device, compute=compute), pointers)
+    gemm = CublasGemm(problem, device, compute=compute)
+    mirror = Mirror(problem, device) if request.gram else None
+
+    def run(stream: int) -> None:
+        gemm(pointers, stream)
+        if mirror:
+            mirror(pointers.c, problem.c, pointers.c, stream)
+
+    return run
 
 
 def _shortlist(problem: Problem, device: Device, request: Request) -> list[Weighed]:

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from subcuber.spec.problem import Flag, Layout, Layouts, Problem, Strides
-
-MAX_EXTENT = 2**31 - 1
+from subcuber.spec.problem import MAX_EXTENT, Flag, Layout, Problem, Side, Strides
 
 
 class Operand(NamedTuple):
@@ -35,25 +33,52 @@ class BlasCall(NamedTuple):
 
 def as_blas_call(problem: Problem) -> BlasCall | None:
     """None where BLAS cannot describe the strides, or there is nothing to sum."""
-    if not problem.k:
-        return None
+    *sizes, first, second, result = _nearest_call(problem)
+    return BlasCall._make((*sizes, first, second, result)) if problem.k and first and second and result else None
+
+
+def after_copies(problem: Problem, copies_c: bool = False) -> tuple[Problem, list[Side]]:
+    """The problem once each matrix that BLAS cannot take has been copied into row-major order, and those matrices."""
+    is_plain = Layout.ANY not in problem.layouts and max(problem.a[:2] + problem.b[:2] + problem.c[:2]) <= MAX_EXTENT
+    if is_plain and not (problem.flags or copies_c):  # the usual case, at a fraction of the cost
+        return problem, []
+    sides = [] if _nearest_call(problem)[-1] and not copies_c else [Side.C]
+    swapped, *_, first, second, _ = _nearest_call(_with_dense(problem, sides))
+    sides += (
+        side
+        for side, fits in zip((Side.A, Side.B), (second, first) if swapped else (first, second), strict=True)
+        if not fits
+    )
+    return _with_dense(problem, sides), sides
+
+
+def _with_dense(problem: Problem, sides: list[Side]) -> Problem:
+    """A copy holds a conjugated view's values, and is not conjugated itself."""
+    dense, flags = Problem.row_major(*problem[:5]), problem.flags
+    for side in sides:
+        strides = dense.strides(side) if problem.strides(side).batch else dense.strides(side)._replace(batch=0)
+        flags &= ~int({Side.A: Flag.CONJUGATE_A, Side.B: Flag.CONJUGATE_B}.get(side, 0))
+        problem = problem._replace(**{side.lower(): strides}, flags=flags)  # type: ignore[arg-type]
+    return problem
+
+
+def _nearest_call(problem: Problem) -> tuple[bool, int, int, int, Operand | None, Operand | None, Operand | None]:
+    """The fields of a BlasCall, with None for each matrix that it cannot take.
+
+    cuBLAS has fast kernels for a matrix by a vector only where that vector comes second, and is not conjugated.
+    """
+    calls = []
     for swapped in (True, False):
         m, n, first, second = problem.m, problem.n, problem.a, problem.b
         conjugated = [bool(problem.flags & flag) for flag in (Flag.CONJUGATE_A, Flag.CONJUGATE_B)]
         if swapped:
             m, n, first, second, conjugated = n, m, second, first, conjugated[::-1]
         result = _operand(m, n, problem.c, swapped)
-        if result and not result.transposed:  # BLAS can transpose its inputs, but not its result
-            left = _operand(m, problem.k, first, swapped, conjugated[0])
-            right = _operand(problem.k, n, second, swapped, conjugated[1])
-            return BlasCall(swapped, m, n, problem.k, left, right, result) if left and right else None
-    return None
-
-
-def suits_blas(problem: Problem, layouts: Layouts) -> bool:
-    """Whether there is a BlasCall. The problem's `layouts` usually tell, at a fraction of the cost of making one."""
-    is_plain = Layout.ANY not in layouts and max(problem.a[:2] + problem.b[:2] + problem.c[:2]) <= MAX_EXTENT
-    return (is_plain and not problem.flags) or as_blas_call(problem) is not None
+        result = None if result and result.transposed else result  # BLAS can transpose its inputs, but not its result
+        left = _operand(m, problem.k, first, swapped, conjugated[0])
+        right = None if n == 1 and conjugated[1] else _operand(problem.k, n, second, swapped, conjugated[1])
+        calls.append((swapped, m, n, problem.k, left, right, result))
+    return min(calls, key=lambda call: (call[-1] is None, call[1] == 1 < call[2], call[4:].count(None)))
 
 
 def _operand(rows: int, cols: int, strides: Strides, swapped: bool, conjugated: bool = False) -> Operand | None:

@@ -7,6 +7,7 @@ from subcuber.spec.dtypes import DType
 from subcuber.spec.symbolic import Number, Trace
 
 ALIGNMENT = 16  # bytes: what TMA and the widest loads need
+MAX_EXTENT = 2**31 - 1
 NUMBERS = ("m", "n", "k", "batch", *(f"{side}_{axis}" for side in "abc" for axis in ("row", "col", "batch")), "flags")
 TRANSPOSES = ("nn", "nt", "tn", "tt")  # for A, then B: n is row-major, and t is column-major
 
@@ -129,6 +130,28 @@ class Problem(NamedTuple):
             self.flags & Flag.CONJUGATE_B
         )
         return Problem(self.dtype, self.n, self.m, self.k, self.batch, a, b, c, int(flags))
+
+    @property
+    def with_batch_in_rows(self) -> "Problem":
+        """One tall product in place of a batch that shares B, if A's rows and C's lie evenly through the batch."""
+        m, batch, a, c = self.m, self.batch, self.a, self.c
+        is_even = m == 1 or (a.batch == m * a.row and c.batch == m * c.row)
+        if batch == 1 or self.b.batch or not (a.batch and is_even) or m * batch > MAX_EXTENT:
+            return self
+        a, c = (each._replace(row=each.batch // m, batch=0) for each in (a, c))
+        return self._replace(m=m * batch, batch=1, a=a, c=c)
+
+    @property
+    def without_batch(self) -> "Problem":
+        """The same, or one wide product in place of a batch that shares A."""
+        if self.batch == 1 or self.a.batch:
+            return self.with_batch_in_rows
+        wide = self.transposed.with_batch_in_rows
+        return wide.transposed if wide.batch == 1 else self
+
+    def bytes_of(self, side: Side) -> int:
+        rows, cols = self.k if side is Side.B else self.m, self.k if side is Side.A else self.n
+        return rows * cols * (self.batch if self.strides(side).batch else 1) * self.dtype.size
 
     @property
     def result_bytes(self) -> int:

@@ -29,14 +29,23 @@ class Request(NamedTuple):
     def allows_tf32(self, dtype: DType) -> bool:
         return self.tf32 and dtype is F32 and self.accuracy is not Accuracy.ELEMENT
 
-    def _is_coarse(self, dtype: DType) -> bool:
-        return dtype.size == 2 or self.allows_tf32(dtype)
-
     def deepest_level(self, dtype: DType) -> int:
-        usual = 1 if self._is_coarse(dtype) else MAX_LEVEL
+        usual = 1 if dtype.size == 2 or self.allows_tf32(dtype) else MAX_LEVEL
+        if self.allows_tf32(dtype) and self.accuracy is None and self.scheme is None:
+            return 0  # only that level is as right as cuBLAS's TF32
         return min(usual if self.max_level is None else self.max_level, MAX_LEVEL)
 
     def promise(self, dtype: DType) -> Accuracy:
-        """The accuracy that was passed, or else the dtype's default."""
-        asked = self.accuracy or (Accuracy.ROW if self._is_coarse(dtype) else Accuracy.ELEMENT)
+        """The accuracy that was passed, or else the default."""
+        asked = self.accuracy or (Accuracy.ROW if self.allows_tf32(dtype) else Accuracy.ELEMENT)
         return Accuracy.ROW if self.scaling and asked is Accuracy.NORM else asked
+
+    @property
+    def tuned_accuracy(self) -> Accuracy:
+        """Under which a tuning is stored. TF32's default is not its "row", which admits schemes."""
+        return Accuracy.ROW if self.scaling and self.accuracy is Accuracy.NORM else self.accuracy or Accuracy.ELEMENT
+
+    @property
+    def keeps_rows_apart(self) -> bool:
+        """Whether "auto" chooses, and only among kernels in which no row of A touches another's result."""
+        return not (self.level is not None or self.kernel or self.scheme) and self.accuracy in (None, Accuracy.ELEMENT)

@@ -12,11 +12,11 @@ from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.nn import functional
 
 from subcuber.api.pytorch.autocast import autocast, autocast_dtype
-from subcuber.api.pytorch.contest import REMEMBERED_CONTESTS, Sizes, pytorch_rounds_more, takes_kernel
+from subcuber.api.pytorch.contest import REMEMBERED_CONTESTS, Sizes, takes_kernel
 from subcuber.api.pytorch.op import matmul_op
 from subcuber.api.pytorch.options import OpOptions
 from subcuber.api.pytorch.routing import PLAIN_TYPES
-from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES
+from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES, pytorch_rounds_more
 
 # A traced graph serves many sizes. It holds the op if a kernel wins at this one, and the op decides in each call.
 ASSUMED_SIZE = 16384

@@ -138,3 +138,49 @@ def test_gradients_are_pytorchs(backend, level):
 def test_a_real_product_takes_no_complex_alpha():
     with pytest.raises(subcuber.SubcuberError, match="alpha must be a real number for float64"):
         subcuber.matmul(np.eye(2), np.eye(2), alpha=1j)
+
+
+def errors_of_parts(result, a, b):
+    """The largest, in units of u times the sum of the magnitudes of that part's own terms."""
+    a, b, roundoff = a.astype(np.clongdouble), b.astype(np.clongdouble), np.finfo(result.dtype).eps / 2
+    error, (ar, ai, br, bi) = result - a @ b, map(np.abs, (a.real, a.imag, b.real, b.imag))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.abs([error.real, error.imag]) / (roundoff * np.array([ar @ br + ai @ bi, ar @ bi + ai @ br]))
+    return np.nanmax(ratios)
+
+
+def from_parts(dtype, factors, *shape):
+    real, imag = np.random.default_rng([len(factors), *shape]).standard_normal((2, *shape))
+    return (factors[0] * real + 1j * factors[1] * imag).astype(dtype.numpy)
+
+
+@everywhere
+@pytest.mark.parametrize("dtype", [C64, C128], ids=str)
+@pytest.mark.parametrize("step", [1e-20, 1e-3])
+@pytest.mark.parametrize("partner", [(1, 0), (0, 1), (1, 1e-20)])
+@pytest.mark.parametrize("side", ["a", "b"])
+def test_a_small_part_keeps_its_own_digits(backend, dtype, step, partner, side):
+    for small in ((1, step), (step, 1)):
+        a, b = from_parts(dtype, small, 24, 512), from_parts(dtype, partner, 512, 24)
+        a, b = (a, b) if side == "a" else (b.T.copy(), a.T.copy())
+        assert errors_of_parts(run(backend, a, b, kernel=residue_kernel(dtype, "plain_128x256")).result, a, b) < 16
+
+
+@everywhere
+@pytest.mark.parametrize("dtype", [C64, C128], ids=str)
+@pytest.mark.parametrize(
+    ("of_a", "of_b"),
+    [((1, 1), (1, 1)), ((1, 0), (1, 0)), ((1, 0), (0, 1)), ((1, 0), (1, 1)), ((1, 1), (0, 1)), ((1, 1e-20), (1, 1))],
+)
+def test_parts_that_are_alike_or_absent_need_no_repair(backend, dtype, of_a, of_b):
+    a, b = from_parts(dtype, of_a, 24, 1024), from_parts(dtype, of_b, 1024, 24)
+    outcome = run(backend, a, b, kernel=residue_kernel(dtype, "plain_128x256"))
+    assert outcome.is_fast and errors_of_parts(outcome.result, a, b) < 16
+
+
+@everywhere
+def test_one_row_with_a_small_part_is_repaired_alone(backend):
+    a, b = from_parts(C128, (1, 0), 200, 1024), from_parts(C128, (1, 0), 1024, 136)
+    a[150] += 1e-20j * a[3]
+    outcome = run(backend, a, b, kernel=residue_kernel(C128, "plain_128x256"))
+    assert (outcome.rows, outcome.cols) == ([150], []) and errors_of_parts(outcome.result, a, b) < 16

@@ -41,6 +41,7 @@ EXPLICIT = [
     *((dtype, {"kernel": residue_kernel(dtype, "plain_128x256")}) for dtype in (F32, F64, C64)),
     (F32, {"kernel": residue_kernel(F32, "plain_128x128", "ampere")}),
     (F32, {"kernel": residue_kernel(F32)}),
+    *((dtype, {"kernel": f"hopper_{dtype}_plain_64x64"}) for dtype in (*FLOATS, C64, C128)),
     (F16, {"kernel": "ampere_f16_plain_128x128"}),
     (BF16, {"kernel": "hopper_bf16_sw_interleaved_presum_cooperative_max_fusion_128x256"}),
     (F64, {"kernel": "hopper_f64_sw_stream_128x128", "accuracy": "norm"}),
@@ -59,8 +60,9 @@ def test_an_explicit_kernel_runs_and_gives_a_symmetric_batch(backend, dtype, opt
 
 @on_backends("torch_cuda")
 @pytest.mark.parametrize("dtype", [*FLOATS, C64, C128], ids=str)
-def test_cublas_gives_a_symmetric_batch_too(backend, dtype):
-    a, c = normal(dtype, 3, 5000, 70), normal(dtype, 3, 70, 70)
+@pytest.mark.parametrize("side", [5, 70])
+def test_cublas_gives_a_symmetric_batch_too(backend, dtype, side):
+    a, c = normal(dtype, 3, 5000, side), normal(dtype, 3, side, side)
     result, launchers = gram(backend, a, alpha=2**-6)
     assert not launchers and np.array_equal(result, result.mT)
     assert_close(result, wide(a).mT @ wide(a) / 64, dtype)
@@ -70,7 +72,16 @@ def test_cublas_gives_a_symmetric_batch_too(backend, dtype):
 
 
 @on_backends("torch_cpu", "torch_cuda")
-@pytest.mark.parametrize("options", [{}, {"level": 0}, {"level": 1}, {"kernel": residue_kernel(C64, "plain_128x256")}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"level": 0},
+        {"level": 1},
+        {"kernel": "hopper_c64_plain_64x64"},
+        {"kernel": residue_kernel(C64, "plain_128x256")},
+    ],
+)
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_a_conjugated_view_gives_a_hermitian_product(backend, options, side):
     values = normal(C64, K, 300)

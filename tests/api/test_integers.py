@@ -1,6 +1,7 @@
 """Integer products, which wrap around or are taken modulo a number. The reference is in Python's own integers."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from subcuber.spec.dtypes import I32, I64
 
 both_dtypes = pytest.mark.parametrize("dtype", [I32, I64], ids=str)
 M, N, K = 261, 270, 515
+PLAIN = {"hopper": "plain_128x256", "ampere": "plain_128x128"}
 STRASSEN = subcuber.load_scheme("strassen")
 UNSIGNED = subcuber.Scheme(
     *([list(map(abs, row)) for row in x] for x in (STRASSEN.u, STRASSEN.v, STRASSEN.w)), modulus=2
@@ -46,10 +48,10 @@ def multiplied(backend, *arrays, **options):
 
 @everywhere
 @both_dtypes
-@pytest.mark.parametrize("level", [0, 1, 2, "ampere"])
+@pytest.mark.parametrize("level", ["hopper", 1, 2, "ampere"])
 def test_products_wrap_around_as_numpys_do(backend, dtype, level):
     a, b = full_range(dtype, 2, M, K), full_range(dtype, K, N)
-    options = {"kernel": residue_kernel(dtype, "plain_128x128", level)} if level == "ampere" else {"level": level}
+    options = {"kernel": residue_kernel(dtype, PLAIN[level], level)} if level in PLAIN else {"level": level}
     assert np.array_equal(multiplied(backend, a, b, **options)[0], a @ b)
 
 
@@ -59,8 +61,38 @@ def test_products_wrap_around_as_numpys_do(backend, dtype, level):
 def test_the_largest_sums_of_a_long_k(backend, dtype, k):
     limits = np.iinfo(dtype.numpy)
     a = np.array([[limits.min], [limits.max]], dtype.numpy).repeat(k, 1)
-    result, kernel = multiplied(backend, a, a.T.copy(), level=0)
+    result, kernel = multiplied(backend, a, a.T.copy(), kernel=residue_kernel(dtype, "plain_128x256"))
     assert np.array_equal(result, a @ a.T) and kernel.planes == {I32: 10, I64: 19}[dtype] + 2 * (k > 2**16)
+
+
+THIN = {
+    "tiny batch": ((700, 3, 3), (700, 3, 3), "(64x64|4x4)", False),
+    "outer": ((300, 2), (2, 131), "64x64", False),
+    "vectors": ((300_001,), (300_001,), "4x4", True),
+    "matrix by vector": ((37, 5000), (5000,), "4x4", False),
+    "long k": ((2, 61, 20_001), (20_001, 67), "64x64", True),
+}
+
+
+@everywhere
+@pytest.mark.parametrize("kind", THIN)
+@pytest.mark.parametrize(("dtype", "modulus"), [(I32, None), (I64, None), (I32, 2**31 - 1), (I64, 65537)], ids=str)
+def test_small_and_thin_products_are_classical(backend, kind, dtype, modulus):
+    a_shape, b_shape, tile, is_split = THIN[kind]
+    a, b = full_range(dtype, *a_shape), full_range(dtype, *b_shape[::-1]).T
+    c = full_range(dtype, *np.shape(a @ b) or [1]).reshape(np.shape(a @ b))
+    with generated_kernels() as launchers:
+        x, y = backend.put(a), backend.put(b.T)
+        y = y.permute(*range(y.ndim)[::-1]) if backend.on_gpu else y.T
+        result = fetched(subcuber.matmul(x, y, backend.put(c), alpha=-5, beta=3, modulus=modulus))
+    kernel = launchers[0].plan.kernel
+    assert re.search(f"{dtype}_plain_{tile}$", kernel.name) and is_split <= (kernel.schedule.split_k > 1)
+    ring = modulus or 2 ** (8 * dtype.size)
+    exact = (
+        (a.astype(object) @ b.astype(object)) if a.shape[-1] > 2**16 else modulo(a, b, modulus) if modulus else a @ b
+    )
+    assert not np.any((result.astype(object) + 5 * np.asarray(exact).astype(object) - 3 * c.astype(object)) % ring)
+    assert not modulus or 0 <= result.min() <= result.max() < modulus
 
 
 @on_backends("numpy", "torch_cuda", "cupy")

@@ -84,3 +84,36 @@ def test_where_no_kernel_wins_cublass_tf32_runs(backend):
     with generated_kernels() as launchers:
         result = backend.get(subcuber.matmul(backend.put(a), backend.put(b), tf32=True))
     assert not launchers and 1e-4 < error(result, a, b) < 2 * F16.roundoff
+
+
+def errors_in_tf32_roundoffs(result, a, b):
+    a, b = a.astype(float), b.astype(float)
+    return np.abs(result - a @ b) / (F16.roundoff * (np.abs(a) @ np.abs(b)))
+
+
+@everywhere
+@pytest.mark.parametrize("span", [2.0**-27, 2.0**-36, 2.0**-60])
+@pytest.mark.parametrize("lines", [3, M])
+def test_a_line_that_spans_more_than_f16s_range_keeps_its_small_elements(backend, span, lines):
+    a, b = normal(F32, M, K), normal(F32, K, N)
+    a[:lines, 1:] *= span
+    b[0] = 0  # so only the small elements count
+    outcome = run(backend, a, b, tf32=True, level=0)
+    assert errors_in_tf32_roundoffs(outcome.result, a, b).max() < 0.5
+    assert outcome.is_refused if lines == M else (outcome.rows, outcome.cols) == ([0, 1, 2], [])
+
+
+@everywhere
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_small_elements_that_do_not_matter_need_no_repair(backend, is_sparse):
+    a, b = (np.maximum(x, 0) if is_sparse else x for x in (normal(F32, M, K), normal(F32, K, N)))
+    a[:, 7], b[9] = 1e-20, 1e-30
+    outcome = run(backend, a, b, tf32=True, level=0)
+    assert outcome.is_fast and errors_in_tf32_roundoffs(outcome.result, a, b).max() < 0.5
+
+
+@everywhere
+def test_lines_that_lose_nothing_need_no_repair_however_little_they_meet(backend):
+    a, b = np.eye(M, K, dtype=np.float32), np.triu(1 + np.abs(normal(F32, K, N)))
+    outcome = run(backend, a, b, tf32=True, level=0)
+    assert outcome.is_fast and np.array_equal(outcome.result, b[:M].astype(np.float16))

@@ -66,6 +66,12 @@ def conjugates():
     check(c.addmm_(a.mH, b, alpha=1 + 2j, beta=3 - 1j)[:128], expected)
 
 
+def complex_step():
+    """The derivative is in imaginary parts that are 1e-20 of the real ones."""
+    a, step, b = normal(3, 4096, 4096, dtype=torch.float64)
+    check((torch.complex(a, 1e-20 * step) @ b.to(torch.complex128)).imag[:128] / 1e-20, wide(step[:128]) @ wide(b))
+
+
 def rank_update(routine, dtype, transpose):
     """To cuBLAS, each of these row-major matrices is its transpose."""
     side, is_hermitian = 4096, transpose == OP_C

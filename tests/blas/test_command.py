@@ -104,7 +104,7 @@ def test_the_report_and_the_cap(start_program, capfd):
     assert program.process.wait() == 0
     assert capfd.readouterr().err.splitlines() == [
         "subcuber run: took 0 of 3 calls, with 0% of their arithmetic",
-        "passed on: the cost model expects no kernel to be 2% faster",
+        "passed on: the cost model expects no kernel to be 6% faster",
         "         2  cublasSgemm_v2 f32 m=4096 n=4608 k=5120",
         "passed on: the product is small",
         "         1  cublasDgemmStridedBatched f64 m=8 n=9 k=10 batch=2",

@@ -38,6 +38,7 @@ def run(name, launcher=(), max_workspace=None):
 
 
 TAKEN_CALLS = {"layer": 3, "views": 1, "batch_with_a_nan": 1, "conjugates": 2, "syrk": 2, "herk": 2, "gram": 2}
+TAKEN_CALLS["complex_step"] = 1
 
 
 @pytest.mark.parametrize("name", TAKEN_CALLS)

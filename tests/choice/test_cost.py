@@ -6,7 +6,7 @@ import pytest
 
 from subcuber.choice.cost import kernel_geometry, least_seconds, predict
 from subcuber.choice.ranking import Field, Rules, rank
-from subcuber.choice.rates import H100
+from subcuber.choice.rates import H100, RATES
 from subcuber.choice.variants import Variants
 from subcuber.scheme import load_scheme
 from subcuber.spec.catalog import find_kernel, list_kernels
@@ -72,3 +72,9 @@ def test_rows_that_split_cache_lines_cost_a_16_bit_kernel_more():
     lined, split = (whole._replace(a=whole.a._replace(row=8192 + extra)) for extra in (64, 8))
     usual, same, more = (predict(kernel_geometry(kernel, each, H100), H100) for each in (whole, lined, split))
     assert same == usual and more.products > usual.products and more.sums > usual.sums
+
+
+def test_encoding_and_decoding_pay_for_every_plane():
+    kernel, side = find_kernel("hopper_f32_residue_plain_128x256"), 4096
+    moved = 3 * side**2 * (F32.size + kernel.planes)
+    assert cost(kernel, side, side, side).sums == pytest.approx(moved / (RATES[1].sums * H100.memory_rate))

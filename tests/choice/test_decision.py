@@ -26,14 +26,15 @@ def cube(dtype, side):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_auto_takes_a_scheme_for_large_products_only(dtype):
-    assert list(choose(cube(dtype, 256), H100, Request())) == [Vendor.CUBLAS]
-    best, *_, last = choose(cube(dtype, 16384), H100, Request())
+    request = Request(accuracy=Accuracy.ROW if dtype.size == 2 else None)
+    assert list(choose(cube(dtype, 256), H100, request)) == [Vendor.CUBLAS]
+    best, *_, last = choose(cube(dtype, 16384), H100, request)
     assert best.level >= 1
     assert last is Vendor.CUBLAS or kernel_geometry(last, cube(dtype, 16384), rates.H100).workspace_bytes == 0
 
 
 def test_auto_goes_no_deeper_than_max_level():
-    assert first_choice(cube(F16, 32768), H100, Request()).level == 1
+    assert first_choice(cube(F16, 32768), H100, Request(accuracy=Accuracy.ROW)).level == 1
     assert first_choice(cube(F32, 16384), H100, Request()).level > 1
     assert first_choice(cube(F32, 16384), H100, Request(max_level=1)).level == 1
     assert all(
@@ -41,10 +42,10 @@ def test_auto_goes_no_deeper_than_max_level():
     )
 
 
-def test_auto_has_no_cublas_for_odd_strides_packs_or_the_host():
+def test_auto_has_no_cublas_for_copies_over_the_cap_packs_or_the_host():
     small = cube(F32, 256)
     for candidates in (
-        choose(small._replace(a=Strides(512, 2)), H100, Request()),
+        choose(small._replace(a=Strides(512, 2)), H100, Request(max_workspace=2**17)),
         choose(small, H100, Request(), packed=True),
         choose(small, None, Request()),
     ):

@@ -42,7 +42,10 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
     ("arguments", "verdict"),
     [
         (["--gpu_arch=hopper", "--m=256"], "runs cuBLAS: the cost model expects no kernel"),
-        (["--gpu_arch=hopper", "--m=16384", "--dtype=F16"], r"runs hopper_f16_sw_\w+: the cost model ranks it first"),
+        (
+            ["--gpu_arch=hopper", "--m=16384", "--dtype=F16", "--accuracy=row"],
+            r"runs hopper_f16_sw_\w+: the cost model ranks it first",
+        ),
         (["--gpu_arch=hopper", "--m=4096", "--scheme=sw", "--scheme=2x2x3"], "runs hopper_f32_residue_sw_2x2x3r11_"),
         (
             ["--gpu_arch=ada", "--m=4096", "--scheme=sw", "--scheme=2x2x3", "--accuracy=row"],

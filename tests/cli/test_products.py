@@ -5,8 +5,7 @@ import json
 import pytest
 
 from subcuber.cli import kernel_files
-from subcuber.runtime import cublas_gram, tuner
-from subcuber.runtime.compiling import compiler
+from subcuber.runtime import tuner
 from subcuber.runtime.timing import Timing
 
 WHOLE, COMPLEX = "hopper_i32_residue_plain_128x256", "hopper_c64_plain_32x128"
@@ -102,8 +101,6 @@ def test_tune_races_what_auto_would_run(run, fake_gpu, monkeypatch, tuning_file,
 
     monkeypatch.setattr(tuner, "race", race)
     monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
-    monkeypatch.setattr(cublas_gram, "compile_source", compiler.compile_source)
-    monkeypatch.setattr(cublas_gram, "_mirror", cublas_gram._mirror.__wrapped__)
     status, _, err = run("tune", "--m=256", "--max_level=0", *options.split())
     (entry,) = json.loads(tuning_file.read_text())["entries"]
     assert status == 0 and {key: entry[key] for key in ("gram", "modulus") if key in entry} == keys, err
@@ -119,6 +116,6 @@ def test_a_tf32_winner_serves_only_calls_that_allow_tf32(run, fake_gpu, monkeypa
     monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
     assert run("tune", "--m=256", "--tf32")[0] == 0
     (entry,) = json.loads(tuning_file.read_text())["entries"]
-    assert (entry["tf32"], entry["accuracy"]) == (True, "row")
+    assert (entry["tf32"], entry["accuracy"]) == (True, "element")
     reasons = [run("explain", "--m=256", option)[1].splitlines()[0] for option in ("--tf32", "--accuracy=row")]
     assert ["`subcuber tune`" in reason for reason in reasons] == [True, False]

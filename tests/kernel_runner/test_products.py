@@ -72,7 +72,7 @@ def test_a_scheme_that_holds_only_modulo_2_is_checked_and_recorded(run, tmp_path
     assert "modulus=2 admits it" in run(*arguments).err
     status, out, err = run(*arguments, "--modulus=2", "--csv", tmp_path / "out.csv")
     assert status == 0 and "modulus=2" in out, out + err
-    (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    _, row = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())  # after the classical kernel's
     assert row["status"] == "compiled" and list(row.items())[-2:] == [("gram", "False"), ("modulus", "2")]
 
 

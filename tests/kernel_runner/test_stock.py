@@ -76,7 +76,9 @@ def test_every_family_has_them_in_its_own_dtypes(gpu, dtype):
 
 @pytest.mark.parametrize(("gpu", "dtype"), [pair for pair in FAMILIES if pair[0] is not HOPPER], ids=label)
 def test_older_families_match_their_own_level_0(gpu, dtype):
-    classical = [kernel for kernel in list_kernels(gpu, dtype, [0]) if not kernel.moduli]
+    classical = [
+        kernel for kernel in list_kernels(gpu, dtype, [0]) if not kernel.moduli and kernel.schedule.tile.m > 64
+    ]
     for stock, plain in zip(stock_kernels(gpu, dtype), classical, strict=True):
         source, engine = stock_source(stock, Problem.dense(dtype, 64, 64, 64)), engine_for(plain.schedule)
         shapes = [tuple(map(int, found)) for found in re.findall(r"GemmShape<(\d+), (\d+), (\d+)>", source)]

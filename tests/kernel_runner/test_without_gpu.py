@@ -10,7 +10,6 @@ from kernel_runner import dry_run, interpreted
 from kernel_runner.cli import command
 from kernel_runner.data import compile_data_kernels
 from subcuber.errors import DeviceError, NoDeviceError, ScheduleError, ToolchainError
-from subcuber.plan.check import marking
 from subcuber.runtime.compiling import build
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.compiling.compiler import Binary
@@ -87,7 +86,7 @@ def test_a_residue_kernel_records_its_guard_and_its_cap(run):
 def test_a_guard_may_refuse_only_a_short_sum(run, monkeypatch):
     result = residue_result(run, "--m=3")
     assert (result["status"], result["marked_share"]) == ("compiled", 1)
-    monkeypatch.setattr(marking, "LEAST_COSINE", 0.99)
+    monkeypatch.setattr("subcuber.plan.guard.LEAST_COSINE", 0.99)
     monkeypatch.setattr(dry_run, "_interpreted", dry_run._interpreted.__wrapped__)
     result = residue_result(run, "--m=128")
     assert result["status"] == "wrong" and "the fast kernel did not run" in result["reason"]

@@ -33,7 +33,11 @@ GRAM_KERNELS = {
     "hopper_c64_residue_sw_kernel_presum_128x256": None,
 }
 MODULI = {"hopper_i32_residue_sw_kernel_presum_128x256": 251, "ampere_i64_residue_plain_128x128": 2**31 - 1}
-SMOKE_OTHERS = ("hopper_c64_plain_32x128", "hopper_i32_residue_plain_128x256")  # neither has a standby to compile
+SMOKE_OTHERS = (
+    "hopper_c64_plain_32x128",
+    "hopper_i32_residue_plain_128x256",
+    "hopper_i64_plain_64x64",
+)  # none has a standby to compile
 
 
 class Case(NamedTuple):

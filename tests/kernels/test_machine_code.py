@@ -3,7 +3,7 @@
 import pytest
 from kernels.sass import bank_conflicts, disassemble, floating_atomics, main_loop, opcodes, target_of
 
-from subcuber.codegen.functions import PRODUCTS, functions_of
+from subcuber.codegen.functions import PRODUCTS, functions_of, launches_early
 from subcuber.plan.derive import derive_plan
 from subcuber.runtime.compiling.compiler import compile_plan, compile_source
 from subcuber.spec.catalog import find_kernel
@@ -31,6 +31,8 @@ def test_main_loop_has_its_instructions_and_no_spills(tier_plan, tmp_path):
         assert (PRODUCTS in functions) == (plan.kernel.schedule.family is not Family.CUBLAS_LEAF)
         for name, code in functions.items():
             assert code and not floating_atomics(code), name
+            if launches_early(plan):  # a read-only load could move above the wait for the launch ahead
+                assert not [line for line in code if line.startswith("LDG") and ".CONSTANT" in line], name
         if PRODUCTS in functions:
             check_products(functions[PRODUCTS], plan.kernel.schedule)
 
@@ -45,6 +47,10 @@ def test_engines_that_store_c_themselves_take_an_unaligned_one(name, tmp_path):
 
 def check_products(code, schedule):
     operand = schedule.precision.operand
+    if engine_for(schedule).name == "small_tiles":
+        opcode = "IMAD" if operand.is_integer else "DFMA" if operand.real.size == 8 else "FFMA"
+        assert opcodes(main_loop(code, opcode, 16))["LDL"] == 0
+        return
     family = (
         "volta" if operand.is_complex and schedule.gpu != "hopper" else schedule.gpu
     )  # only there does c128 take DMMA

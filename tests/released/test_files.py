@@ -110,7 +110,7 @@ def test_todays_results_have_every_key_and_column(run, results, selection):
     old, new = (json.loads(Path(name).read_text()) for name in (old_json, "today.json"))
     assert old.keys() <= new.keys()
     assert all(new[key] == old[key] for key in ("format", "device", "gpu_arch"))
-    assert isinstance(new["schemes"], list) and "winograd" in new["schemes"]
+    assert isinstance(new["schemes"], list) and ("winograd" in new["schemes"]) == ("winograd" in old["schemes"])
     today = {result["kernel"]: result for result in new["results"]}
     for before in old["results"]:
         assert before.keys() <= today[before["kernel"]].keys()

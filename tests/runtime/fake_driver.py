@@ -18,7 +18,7 @@ from runtime.fake_arguments import encode_tensor_map, read_arguments
 
 from subcuber.api import prepared
 from subcuber.runtime import cublas as our_cublas
-from subcuber.runtime import loaded
+from subcuber.runtime import loaded, mirror
 from subcuber.runtime.compiling import compiler
 from subcuber.runtime.driver import device, module, streams, tensor_maps
 from subcuber.spec.gpus import gpu_with_capability
@@ -80,6 +80,7 @@ class FakeDriver:
                 monkeypatch.setattr(driver, name, self._returning_status(name))
         monkeypatch.setattr(cublas, "cuBLASError", CublasError)
         monkeypatch.setattr(compiler, "compile_source", self._compile)
+        monkeypatch.setattr(mirror, "compile_source", self._compile)
         monkeypatch.setattr(our_cublas, "_HANDLES", {})
         monkeypatch.setattr(streams, "_THREAD", streams._ThisThread(defaultdict(list)))
         self.forget()

@@ -10,9 +10,9 @@ from subcuber.errors import DeviceError, DeviceMemoryError
 from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.driver.device import LEGACY_STREAM, get_device
 from subcuber.runtime.params import Pointers
-from subcuber.spec.blas import as_blas_call, suits_blas
-from subcuber.spec.dtypes import F16, F32
-from subcuber.spec.problem import Problem, Strides
+from subcuber.spec.blas import after_copies, as_blas_call
+from subcuber.spec.dtypes import C64, F16, F32
+from subcuber.spec.problem import Problem, Side, Strides
 
 POINTERS = Pointers(0x100, 0x200, 0x300, 0x400)
 
@@ -82,8 +82,18 @@ def test_the_tf32_override_is_overruled_and_costs_16_bit_types_nothing(fake_gpu,
     assert types == ["COMPUTE_32F_PEDANTIC", "COMPUTE_32F"]
 
 
-def test_the_quick_test_of_strides_agrees_with_the_call():
-    strides = [Strides(*each) for each in ((8, 1), (1, 8), (9, 1), (4, 1), (16, 2), (2**31, 1), (8, 1, -64))]
-    problems = [Problem(F32, 8, 8, k, 2, *three) for k in (0, 8) for three in product(strides, repeat=3)]
-    verdicts = [suits_blas(problem, problem.layouts) for problem in problems]
-    assert verdicts == [as_blas_call(problem) is not None for problem in problems] and len(set(verdicts)) == 2
+def test_exactly_the_matrices_that_blas_cannot_take_are_copied():
+    strides = [Strides(*each) for each in ((8, 1, 64), (1, 8, 64), (9, 1), (4, 1), (16, 2), (2**31, 1), (8, 1, -64))]
+    for sizes, three, flags in product([(8, 8), (1, 8), (8, 1), (1, 1)], product(strides, repeat=3), range(4)):
+        problem = Problem(C64, *sizes, 8, 2, *three, flags)
+        copied, sides = after_copies(problem)
+        assert as_blas_call(copied) and bool(sides) == (as_blas_call(problem) is None)
+        assert all(copied.strides(side) == problem.strides(side) for side in Side if side not in sides)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "flags"), [(1, 1, 0), (1, 1, 1), (1, 1, 2), (1, 1, 3), (4, 1, 1), (1, 4, 1), (4, 1, 2)]
+)
+def test_a_vector_comes_second_and_is_not_conjugated(m, n, flags):
+    call = as_blas_call(after_copies(Problem.dense(C64, m, n, 1000, 1, "tn")._replace(flags=flags))[0])
+    assert call.n == 1 and not call.second.conjugated

@@ -158,7 +158,10 @@ def test_with_dynamic_sizes_one_graph_decides_in_each_call(rig):
 
 def test_on_an_h100_a_kernel_wins_a_large_layer_and_not_a_few_tokens(monkeypatch):
     monkeypatch.setattr(contest, "card_of", lambda device: CARD)
-    assert contest.kernel_wins(CUDA, torch.bfloat16, (16384, 28672, 8192, 1, "nt"), OpOptions())
+    large = (16384, 28672, 8192, 1, "nt")
+    assert contest.kernel_wins(CUDA, torch.bfloat16, large, OpOptions(accuracy="row"))
+    assert contest.kernel_wins(CUDA, torch.float32, large, OpOptions())
+    assert not contest.kernel_wins(CUDA, torch.bfloat16, large, OpOptions())
     assert not contest.kernel_wins(CUDA, torch.bfloat16, (4, 12288, 4096, 1, "nt"), OpOptions())
 
 

@@ -26,6 +26,7 @@ from scripts.evaluate.tensors import (
     ours,
     raced,
     stock,
+    with_schemes,
 )
 from subcuber.choice.admission import contenders
 from subcuber.choice.decision import hardware_of
@@ -57,7 +58,7 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
         for _ in range(SHAPES[dtype] if scale is Scale.FULL else 1):
             m, n, k = (round_up(draws.randint(SMALLEST, LARGEST), ALIGNMENT if is_aligned else 1) for _ in "mnk")
             problem = Problem.row_major(dtype, m, n, k)
-            builds = builds_for(problem, device)
+            builds = builds_for(problem, device, **with_schemes(dtype))
             rivals = _rivals_of(builds, problem, device) if dtype is not BF16 else []
             # Aligned 16-bit gains are a few percent, which short turns cannot resolve.
             effort = EFFORTS[scale] if is_aligned or scale is Scale.TINY else BRIEF
@@ -80,11 +81,12 @@ def _rivals_of(chosen: Sequence[Build], problem: Problem, device: Device) -> lis
 def _measure(problem: Problem, rivals: Sequence[Kernel], device: Device, effort: Effort) -> list[dict[str, Any]]:
     """Where "auto" calls cuBLAS and has no rival, there is nothing to race."""
     dtype, m, n, k = problem[:4]
-    sizes, choice = {"dtype": dtype.name, "m": m, "n": n, "k": k}, choice_for(problem, device)
-    if not rivals and not builds_for(problem, device):
+    options = with_schemes(dtype)
+    sizes, choice = {"dtype": dtype.name, "m": m, "n": n, "k": k}, choice_for(problem, device, **options)
+    if not rivals and not builds_for(problem, device, **options):
         return [sizes | {"label": "auto", "status": Status.OK, "median_ms": None, "speedup": None} | choice]
     a, b, c = normal(dtype, m, k), normal(dtype, k, n), normal(dtype, m, n)
-    calls = {"cuBLAS": stock(a, b, c), "auto": ours(a, b, c)}
+    calls = {"cuBLAS": stock(a, b, c), "auto": ours(a, b, c, **options)}
     calls |= {kernel.name: _launching(Launcher(kernel, problem, device), a, b, c) for kernel in rivals}
     rows, exact = raced(calls, device, effort), a[SAMPLE].double() @ b.double()
     for label, call in calls.items():

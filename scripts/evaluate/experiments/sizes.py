@@ -1,4 +1,4 @@
-"""The headline: the speed-up of a call with default options, against size, for each dtype."""
+"""The headline: the speed-up of a call against size, for each dtype."""
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, never_slower, numbers, published, where
 from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import DTYPE_COLOURS, SPEEDUP, mark_sizes
-from scripts.evaluate.tensors import builds_for, choice_for
+from scripts.evaluate.tensors import builds_for, choice_for, with_schemes
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
@@ -30,12 +30,13 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
     for dtype in FIGURES if scale is not Scale.QUICK else (F32, F64, BF16):
         sizes = sorted({*SIZES[scale], *(FIGURES[dtype] if scale is Scale.FULL else ())})
         for size in sizes if list_kernels(device.gpu, dtype) else ():
-            problem = Problem.row_major(dtype, size, size, size)
-            if builds_for(problem, device):
+            problem, options = Problem.row_major(dtype, size, size, size), with_schemes(dtype)
+            if builds_for(problem, device, **options):
                 entrants = {"auto": through_matmul(problem, device)}
                 yield race_step(problem, entrants, device, BRIEF if scale is Scale.TINY else SUSTAINED)
             else:  # cuBLAS would race itself
-                row = {"label": "auto", "dtype": dtype.name, "m": size, "speedup": None} | choice_for(problem, device)
+                row = {"label": "auto", "dtype": dtype.name, "m": size, "speedup": None}
+                row |= choice_for(problem, device, **options)
                 yield Step(str(problem), [row].copy, dtype=dtype)
 
 
@@ -46,7 +47,7 @@ def _speedup(row: Row) -> float | None:
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.set_size_inches(8, 3.8)
-    figure.suptitle("subcuber.matmul with default options")
+    figure.suptitle('subcuber.matmul with default options, and with accuracy="row" in f16 and bf16')
     axes, calls = figure.add_subplot(), [row for row in where(rows, label="auto") if _speedup(row)]
     axes.axhline(1, color="black", linewidth=0.8)
     for dtype, colour in DTYPE_COLOURS.items():

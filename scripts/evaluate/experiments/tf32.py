@@ -8,7 +8,18 @@ from matplotlib.figure import Figure
 
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, published
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
-from scripts.evaluate.tensors import EFFORTS, STOCK, allowing_tf32, builds_for, distance, normal, ours, raced, stock
+from scripts.evaluate.tensors import (
+    EFFORTS,
+    STOCK,
+    allowing_tf32,
+    builds_for,
+    distance,
+    normal,
+    ours,
+    raced,
+    stock,
+    with_schemes,
+)
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import F32
@@ -17,7 +28,7 @@ from subcuber.spec.problem import Problem
 # The manual's speed-ups, for each of OPTIONS.
 FIGURES = {4096: (1.13, 1.13), 8192: (1.49, 1.43), 16384: (1.79, 1.64)}
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: tuple(FIGURES)}
-OPTIONS: dict[str, dict[str, Any]] = {"auto": {"tf32": True}, "level 0": {"tf32": True, "level": 0}}
+OPTIONS: dict[str, dict[str, Any]] = {"auto": {"tf32": True, **with_schemes(F32, True)}, "level 0": {"tf32": True}}
 SAMPLED_ROWS = 256
 
 
@@ -43,7 +54,8 @@ def _measure(problem: Problem, device: Device, effort: Effort) -> list[dict[str,
 
 
 def draw(rows: Sequence[Row], figure: Figure) -> None:
-    speedup_bars(figure, "tf32=True, on square products", rows, [STOCK], f"{OVER_PYTORCH} with TF32 allowed")
+    title = 'tf32=True on square products: level 0 is the default, and "auto" has accuracy="row"'
+    speedup_bars(figure, title, rows, [STOCK], f"{OVER_PYTORCH} with TF32 allowed")
 
 
 def claims(rows: Sequence[Row]) -> Iterator[Claim]:

@@ -13,7 +13,7 @@ from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, lar
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.programs.transformer import linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
-from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, allowing_tf32, gpu, normal, torch_type
+from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, allowing_tf32, gpu, normal, torch_type, with_schemes
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import BF16, F32, DType
@@ -53,7 +53,8 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
 def _measure(case: Case, effort: Effort) -> list[dict[str, Any]]:
     layer = partial(nn.Linear, device=gpu(), dtype=torch_type(case.dtype))
     stock = nn.Sequential(layer(case.width, 3 * case.width), nn.GELU(), layer(3 * case.width, case.width))
-    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=case.width)}
+    options = with_schemes(case.dtype, case.tf32)
+    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=case.width, **options)}
     x = normal(case.dtype, case.tokens, case.width).requires_grad_(case.backward)
     upstream = torch.randn_like(x) if case.backward else None
     with allowing_tf32(case.tf32):

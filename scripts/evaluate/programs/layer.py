@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
-from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, raced
+from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, raced, with_schemes
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import BF16
@@ -30,7 +30,7 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
 def _measure(tokens: int, width: int, hidden: int, device: Device, effort: Effort) -> list[dict[str, Any]]:
     with gpu():
         stock = Layer(width, hidden).bfloat16().requires_grad_(False)
-    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=width)}
+    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=width, **with_schemes(BF16))}
     x = normal(BF16, SEQUENCES, tokens // SEQUENCES, width)
     rows = raced({label: partial(model, x) for label, model in models.items()}, device, effort)
     reference = copy.deepcopy(stock).float()(x[:1].float())

@@ -24,7 +24,7 @@ from scripts.evaluate.experiment import (
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
-from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, torch_type
+from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, torch_type, with_schemes
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import BF16, F32, DType
@@ -49,7 +49,7 @@ def _name(dtype: DType, tokens: int, width: int, hidden: int) -> str:
 def _measure(dtype: DType, tokens: int, width: int, hidden: int, effort: Effort) -> list[dict[str, Any]]:
     with gpu():
         stock = Layer(width, hidden).to(torch_type(dtype))
-    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=width)}
+    models = {STOCK: stock, OURS: convert(copy.deepcopy(stock), min_features=width, **with_schemes(dtype))}
     x, target = normal(dtype, 2, SEQUENCES, tokens // SEQUENCES, width)
     calls = {
         label: partial(_train, model, torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=True), x, target)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from scripts.evaluate.tensors import builds_for
+from scripts.evaluate.tensors import builds_for, with_schemes
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.spec.dtypes import DType
@@ -42,4 +42,5 @@ def linear_builds(
         for fed, made in ((width, hidden), (hidden, width))
         for m, n, k, form in ((tokens, made, fed, "nt"), (tokens, fed, made, "nn"), (made, fed, tokens, "tn"))
     ]
-    return [build for problem in problems for build in builds_for(problem, device, tf32=tf32)]
+    options = with_schemes(dtype, tf32)
+    return [build for problem in problems for build in builds_for(problem, device, tf32=tf32, **options)]

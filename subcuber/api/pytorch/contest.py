@@ -14,7 +14,6 @@ from subcuber.runtime.driver.device import get_device
 from subcuber.spec.problem import Problem
 
 REMEMBERED_CONTESTS = 4096
-SETTINGS = torch.backends.cuda.matmul
 
 
 class Sizes(NamedTuple):
@@ -60,12 +59,3 @@ def card_of(device: torch.device) -> Card | None:
         return get_device(device.index)
     except DeviceError:
         return None
-
-
-def pytorch_rounds_more(dtype: torch.dtype) -> bool:
-    """Whether PyTorch's settings let its products on a GPU trade accuracy for speed."""
-    if dtype in (torch.float32, torch.complex64):
-        # `fp32_precision` also reflects the older setters, whose getters raise once it has been set itself.
-        precision = getattr(SETTINGS, "fp32_precision", None)  # new in PyTorch 2.9
-        return SETTINGS.allow_tf32 if precision is None else precision == "tf32"
-    return dtype is torch.float16 and SETTINGS.allow_fp16_accumulation

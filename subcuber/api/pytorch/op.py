@@ -10,11 +10,11 @@ from torch.nn import functional
 from torch.utils.flop_counter import register_flop_formula
 
 from subcuber.api.execute import multiply
-from subcuber.api.pytorch.contest import REMEMBERED_CONTESTS, Sizes, pytorch_rounds_more, takes_kernel, with_settings
+from subcuber.api.pytorch.contest import REMEMBERED_CONTESTS, Sizes, takes_kernel, with_settings
 from subcuber.api.pytorch.options import SCHEMA, OpOptions
 from subcuber.api.shapes import product_shape
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays.torch_tensors import TORCH, TORCH_DTYPES
+from subcuber.runtime.arrays.torch_tensors import TORCH, TORCH_DTYPES, pytorch_rounds_more
 from subcuber.spec.dtypes import NUMPY_NAMES
 from subcuber.spec.problem import ALIGNMENT
 

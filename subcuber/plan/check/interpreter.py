@@ -60,6 +60,26 @@ class _ResidueMachine(_ArrayMachine):
         return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64) % self.modulus  # exact, and quick
 
 
+class _IntegerMachine(_ArrayMachine):
+    """For the classical product, whose only sums are those of the parts of k."""
+
+    def __init__(self, plan: Plan, a: np.ndarray, b: np.ndarray) -> None:
+        self.modulus = modulus = plan.kernel.schedule.modulus
+        a, b = (each.astype(np.int64) % modulus if modulus else each for each in (a, b))
+        super().__init__(plan, a, b, Tile(1, 1, 1))
+
+    def add(self, terms: Iterable[tuple[Fraction, np.ndarray]]) -> np.ndarray:
+        first, *rest = (int(c) * value for c, value in terms)
+        return sum(rest, first) % self.modulus if self.modulus else sum(rest, first)
+
+    def multiply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not (modulus := self.modulus):
+            return a @ b
+        (a_high, a_low), (b_high, b_low) = divmod(a, 2**16), divmod(b, 2**16)  # so that no sum over k overflows
+        total = (a_high @ b_high % modulus << 16) + a_high @ b_low % modulus + a_low @ b_high % modulus
+        return ((total % modulus << 16) + a_low @ b_low % modulus) % modulus
+
+
 class _RoundingMachine(_ArrayMachine):
     def __init__(self, plan: Plan, a: np.ndarray, b: np.ndarray, exact: bool) -> None:
         self.schedule, self.precision, self.exact = plan.kernel.schedule, plan.kernel.schedule.precision, exact
@@ -132,6 +152,8 @@ def _whole_product(plan: Plan, a: np.ndarray, b: np.ndarray, exact: bool) -> tup
     if moduli and plan.standby is None:
         a, b = (np.fmod(each, modulus) if modulus else each for each in (a, b))
         return decoded_whole(_planes(plan, a, b, moduli), moduli, modulus).astype(a.dtype), None
+    if plan.kernel.schedule.dtype.is_integer:
+        return _IntegerMachine(plan, a, b).result().astype(a.dtype), None
     if plan.standby is None:
         return _RoundingMachine(plan, a, b, exact).result(), None
     rows, cols = _measures(plan, a, b)

@@ -1,6 +1,7 @@
 """The guard in NumPy, for the interpreter. It finds exactly the GPU's scales, and the same marks but for ties."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +9,19 @@ import numpy as np
 from subcuber.plan.guard import (
     EVEN_GAP,
     LARGEST_NORM,
-    LEAST_COSINE,
     LEAST_LENGTH,
-    MAGNITUDE_STEPS,
     REPAIRED_PARTS,
     SAMPLE_PERIOD,
     SAMPLE_RUN,
+    PairLimits,
+    large_whole_norm,
     largest_unit,
     least_rms,
+    pair_limits,
     repaired_parts,
     row_error,
     scaled_norm,
 )
-from subcuber.spec.precision import Accuracy
 from subcuber.spec.schedule import Kernel
 
 DIGIT_BITS = 8  # guard/measure.cuh describes digits and windows
@@ -34,6 +35,9 @@ class Measures(NamedTuple):
     norms: np.ndarray  # not below the 2-norms of the scaled lines
     # Not below the angle between a line's magnitudes and a constant line; -inf for zeros, and inf if untrusted.
     tilts: np.ndarray
+    # These two are found before scaling, in which an element may underflow.
+    has_parts: tuple[np.ndarray, ...] = ()  # for the real part, and for the imaginary one: whether it is not all zeros
+    smallest: np.ndarray = np.zeros(())  # the least magnitude that is not zero
 
 
 class Marks(NamedTuple):
@@ -73,13 +77,19 @@ def measure_lines(lines: np.ndarray, kernel: Kernel) -> Measures:
     growth = (np.frexp(scaled_norm(kernel) ** 2 / squares)[1] - 1) // 2
     if not kernel.moduli:
         is_usual &= shifts + growth >= -largest_unit(kernel)
+    norms = (np.ldexp(np.sqrt(squares), growth) * (1 + SLACK)).astype(np.float32)
+    if kernel.moduli and pair_limits(kernel):  # guard/contents.cuh says why these lines are not trusted
+        is_rounded = (shifts + growth < 0) & (norms < np.ldexp(large_whole_norm(kernel), shifts + growth))
+        is_usual &= (np.count_nonzero(sizes, axis=-1) > 1) & ~(is_rounded & (sizes == np.rint(sizes)).all(axis=-1))
     exponents = np.where(is_usual, shifts + growth, 0)
     tilts = np.arccos(total / np.sqrt(squares * max(k, 1))) + SLACK
     return Measures(
         times_power_of_two(np.where(is_usual[..., None], lines, 0), exponents[..., None]),
         exponents,
-        (np.ldexp(np.sqrt(squares), growth) * (1 + SLACK)).astype(np.float32),
+        norms,
         np.where(is_usual, tilts, np.where(largest == 0, -np.inf, np.inf)),
+        tuple(np.any(part, axis=-1) for part in np.split(sizes, kernel.schedule.dtype.parts, axis=-1)),
+        sizes.min(axis=-1, initial=np.inf, where=sizes > 0),
     )
 
 
@@ -104,39 +114,47 @@ def balance_lines(lines: np.ndarray, kernel: Kernel, apart: int) -> Measures:
 
 def mark_lines(rows: Measures, cols: Measures, kernel: Kernel) -> Marks:
     marks = Marks(rows.tilts == np.inf, cols.tilts == np.inf)
-    if kernel.accuracy is Accuracy.ELEMENT:
-        more = _blamed(_failed_pairs(rows, cols, kernel))
-    elif kernel.schedule.precision.is_exact:
-        batch = np.broadcast_shapes(rows.tilts.shape[:-1], cols.tilts.shape[:-1])
-        more = Marks(np.zeros((*batch, 1), bool), np.zeros((*batch, 1), bool))
-    else:
-        more = _too_large(rows, cols, kernel)
-    marks = Marks(marks.rows | more.rows, marks.cols | more.cols)
+    batch = np.broadcast_shapes(rows.tilts.shape[:-1], cols.tilts.shape[:-1])
+    found = [marks, Marks(np.zeros((*batch, 1), bool), np.zeros((*batch, 1), bool))]
+    if limits := pair_limits(kernel):
+        found.append(_blamed(_failed_pairs(rows, cols, kernel, limits)))
+    if not kernel.schedule.precision.is_exact:
+        found.append(_too_large(rows, cols, kernel))
+    marks = Marks._make(reduce(np.logical_or, side) for side in zip(*found, strict=True))
     is_refused = not repaired_parts(kernel) and (marks.rows.any() or marks.cols.any())
     return Marks(marks.rows | is_refused, marks.cols | is_refused)
 
 
-def _failed_pairs(rows: Measures, cols: Measures, kernel: Kernel) -> np.ndarray:
-    """Those whose cosine neither the tilts nor the sample show to be large enough."""
-    k, roundoff = rows.scaled.shape[-1], kernel.schedule.precision.result.roundoff
-    parts = kernel.schedule.dtype.parts
-    needed = min(2.01 * math.sqrt(parts * k) / (scaled_norm(kernel) * roundoff * (k - 3)), 2) if k > 3 else 2
-    tilts = rows.tilts[..., :, None] + cols.tilts[..., None, :]
-    in_doubt = np.isfinite(tilts) & (tilts > math.acos(min(max(needed, LEAST_COSINE), 1)) - SLACK)
+def _failed_pairs(rows: Measures, cols: Measures, kernel: Kernel, limits: PairLimits) -> np.ndarray:
+    """Those whose cosine neither the tilts nor the sample show to be large enough, in each part that has terms."""
+    k = rows.scaled.shape[-1]
+    needed, tilts = limits.needed_cosine(k), rows.tilts[..., :, None] + cols.tilts[..., None, :]
+    in_doubt = np.isfinite(tilts) & (tilts > math.acos(min(max(needed, limits.least_cosine), 1)) - SLACK)
+    if kernel.is_tf32:
+        lossy_rows, lossy_cols = (np.ldexp(x.smallest, x.exponents) < 2.0**-14 for x in (rows, cols))
+        in_doubt &= lossy_rows[..., :, None] | lossy_cols[..., None, :]
     if not in_doubt.any():
         return in_doubt
-    position = np.arange(k)
+    least = max(needed, limits.least_cosine * SAMPLE_RUN / SAMPLE_PERIOD) * limits.magnitude_steps**2 * k
+    a, b = _sampled_parts(rows, limits), _sampled_parts(cols, limits)
+    failed = np.zeros_like(in_doubt)
+    for part in range(len(a)):
+        pairs = [(a[of_a], b[of_a ^ part]) for of_a in range(len(a))]
+        has_terms = sum(x_exists[..., :, None] & y_exists[..., None, :] for (_, x_exists), (_, y_exists) in pairs) > 0
+        failed |= in_doubt & has_terms & (sum(x @ y.mT for (x, _), (y, _) in pairs) <= least)
+    return failed
+
+
+def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For the real part, and for the imaginary one: its sampled magnitudes, and which lines have it at all."""
+    position = np.arange(k := lines.scaled.shape[-1])
     is_sampled = position % SAMPLE_PERIOD // SAMPLE_RUN == position // SAMPLE_PERIOD % (SAMPLE_PERIOD // SAMPLE_RUN)
-    a, b = (
-        np.minimum(np.floor(np.abs(each.scaled[..., is_sampled]) * _steps(k) / each.norms[..., None]), 255)
-        for each in (rows, cols)
-    )
-    least = max(needed, LEAST_COSINE * SAMPLE_RUN / SAMPLE_PERIOD) * MAGNITUDE_STEPS**2 * k
-    return in_doubt & (a.astype(np.float64) @ b.astype(np.float64).mT <= least)
-
-
-def _steps(k: int) -> float:
-    return MAGNITUDE_STEPS * math.sqrt(k) * (1 - SLACK)
+    steps = limits.magnitude_steps * math.sqrt(k) * (1 - SLACK) / lines.norms[..., None].astype(np.float64)
+    parts = (lines.scaled.real, lines.scaled.imag) if np.iscomplexobj(lines.scaled) else (lines.scaled,)
+    return [
+        (np.minimum(np.floor(np.abs(part[..., is_sampled]) * steps), 255), exists)
+        for part, exists in zip(parts, lines.has_parts, strict=True)
+    ]
 
 
 def _blamed(failures: np.ndarray) -> Marks:

@@ -55,7 +55,7 @@ def derive_plan(kernel: Kernel, layouts: Layouts = ROW_MAJOR) -> Plan:
     plan = draft_plan(kernel, layouts)
     for part in plan.parts:
         prove(part)
-    if not kernel.schedule.precision.is_exact:
+    if kernel.level and not kernel.schedule.precision.is_exact:
         check_digits(kernel.schemes, kernel.schedule.precision.operand)
     return plan
 

@@ -16,13 +16,13 @@ from subcuber.plan.guard import (
     VERDICT,
     VERDICT_WORDS,
     Task,
+    pair_limits,
     repaired_parts,
 )
 from subcuber.plan.ir import Launch, LineTask, Plan
 from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import I32, U8
 from subcuber.spec.gpus import ADA, TURING, gpu_named
-from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Layout, Side
 from subcuber.spec.schedule import Kernel
 
@@ -41,13 +41,15 @@ def _each(extent: Extent) -> Length:
 
 # It is the first buffer of the workspace, where the standby finds it too.
 VERDICT_BUFFER = Buffer(I32, _fixed(1), _fixed(VERDICT_WORDS), Lifetime.CALL, None)
-PAIR_BUFFERS = {
-    A_MAGNITUDES: Buffer(U8, _each(Extent.PAIR_M), _each(Extent.PAIR_K), Lifetime.GUARD, Side.A, is_tiled=True),
-    B_MAGNITUDES: Buffer(
-        U8, _each(Extent.PAIR_K), _each(Extent.PAIR_N), Lifetime.GUARD, Side.B, Layout.COL, is_tiled=True
-    ),
-    FAILURES: Buffer(I32, _each(Extent.PAIR_M), _each(Extent.PAIR_WORDS), Lifetime.GUARD, Side.C),
-}
+
+
+def _pair_buffers(parts: int) -> dict[str, Buffer]:
+    depth = Length(parts, Extent.PAIR_K)
+    return {
+        A_MAGNITUDES: Buffer(U8, _each(Extent.PAIR_M), depth, Lifetime.GUARD, Side.A, is_tiled=True),
+        B_MAGNITUDES: Buffer(U8, depth, _each(Extent.PAIR_N), Lifetime.GUARD, Side.B, Layout.COL, is_tiled=True),
+        FAILURES: Buffer(I32, _each(Extent.PAIR_M), _each(Extent.PAIR_WORDS), Lifetime.GUARD, Side.C),
+    }
 
 
 def standby_kernel(kernel: Kernel) -> Kernel:
@@ -70,7 +72,7 @@ def unit_buffers(plan: Plan) -> dict[str, Buffer]:
 
 
 def guarded(plan: Plan, standby: Plan) -> Plan:
-    is_packed, checks_pairs = plan.kernel.schedule.packed_b, plan.kernel.accuracy is Accuracy.ELEMENT
+    is_packed, checks_pairs = plan.kernel.schedule.packed_b, pair_limits(plan.kernel) is not None
     column_lifetime = Lifetime.PACK if is_packed else Lifetime.CALL
     units = {} if plan.kernel.moduli else unit_buffers(plan)
     buffers = {
@@ -79,7 +81,7 @@ def guarded(plan: Plan, standby: Plan) -> Plan:
         COLUMN_MEASURES: Buffer(I32, _each(Extent.N), _fixed(MEASURE_WORDS), column_lifetime, Side.B),
         MARKS: Buffer(I32, _fixed(MARK_ROWS), _each(Extent.LINES), Lifetime.CALL, Side.C),
         **units,
-        **(PAIR_BUFFERS if checks_pairs else {}),
+        **(_pair_buffers(plan.kernel.schedule.dtype.parts) if checks_pairs else {}),
     }
     sides = 1 if is_packed else 2
     tasks = [LineTask(Task.MEASURE, (A, B)[:sides], (*MEASURES[:sides], *list(units)[:sides], VERDICT, MARKS))]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from subcuber.errors import OperandError
 from subcuber.spec.dtypes import DTYPES, DType
+from subcuber.spec.problem import Problem
 
 Shape = tuple[int, ...]
 NUMPY_DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
@@ -36,6 +37,11 @@ class Description(NamedTuple):
     device: Any
     misalignment: int  # the address modulo ALIGNMENT
     is_conjugated: bool = False  # a view whose values are the conjugates of those in memory
+
+    @property
+    def transposed(self) -> "Description":
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in self[:2])
+        return self._replace(shape=shape, strides=strides)
 
 
 class Library(ABC):
@@ -86,6 +92,22 @@ class Library(ABC):
     @abstractmethod
     def dense_copy(self, array: Any, shape: Shape) -> Any:
         """A new readable array in row-major order: `array`, broadcast to `shape`."""
+
+    def transposed(self, array: Any, conjugates: bool) -> Any:
+        """A view with the last two axes swapped. Only a library that has conjugated views is asked for one."""
+        return array.swapaxes(-1, -2)
+
+    def has_product(self, dtype: DType, tf32: bool) -> bool:
+        """Whether the library's own product on a GPU is as fast as cuBLAS's, and rounds as much as is asked for."""
+        return False
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        """That product, as a new array in row-major order."""
+        raise NotImplementedError
+
+    def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
+        """out = alpha a b + beta out, by the library's own product at full precision. False if it has none."""
+        return False
 
     def assign(self, target: Any, values: Any) -> None:
         target[...] = values

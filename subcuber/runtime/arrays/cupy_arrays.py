@@ -1,5 +1,6 @@
 """CuPy's arrays. CuPy allocates on the current device, so each method enters the array's own."""
 
+import os
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,8 +10,9 @@ import cupy
 from cuda.bindings import driver
 
 from subcuber.runtime.arrays.base import Description, Library, Shape, refuse_own_arithmetic
-from subcuber.runtime.driver.device import Device, checked, get_device
-from subcuber.spec.problem import ALIGNMENT
+from subcuber.runtime.driver.device import Device, checked, get_device, is_tf32_forced
+from subcuber.spec.dtypes import F64
+from subcuber.spec.problem import ALIGNMENT, Problem
 
 
 def _entered(ordinal: int) -> AbstractContextManager[Any]:
@@ -79,6 +81,15 @@ class CupyArrays(Library):
     def dense_copy(self, array: Any, shape: Shape) -> Any:
         with _entered(array.device.id):
             return cupy.broadcast_to(array, shape).copy(order="C")
+
+    def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
+        wide = problem.dtype.accumulator.numpy
+        if problem.dtype.real is not F64 and (is_tf32_forced() or os.environ.get("CUPY_TF32", "0") != "0"):
+            return False
+        with _entered(out.device.id):
+            total = alpha * cupy.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False))
+            out[...] = total + beta * out.astype(wide, copy=False) if beta else total
+        return True
 
     def assign(self, target: Any, values: Any) -> None:
         with _entered(target.device.id):

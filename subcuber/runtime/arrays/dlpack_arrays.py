@@ -76,6 +76,9 @@ class DlpackArrays(Library):
     def describe(self, array: _Export) -> tuple[int, Description]:
         return array.address, array.description
 
+    def transposed(self, array: _Export, conjugates: bool) -> _Export:
+        return array._replace(description=array.description.transposed)
+
     def clear(self, array: _Export) -> None:
         """Only ever called on a new result, which is dense."""
         if (ordinal := array.description.device) is None:

@@ -8,16 +8,27 @@ import torch
 
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.base import Description, Library, Shape, row_major_strides
-from subcuber.runtime.driver.device import get_device
-from subcuber.spec.dtypes import DTYPES
-from subcuber.spec.problem import ALIGNMENT
+from subcuber.runtime.driver.device import get_device, is_tf32_forced, outside_capture
+from subcuber.spec.dtypes import DTYPES, F32, DType
+from subcuber.spec.problem import ALIGNMENT, Problem, Strides
 
 TORCH_DTYPES = {getattr(torch, dtype.numpy_name): dtype for dtype in DTYPES}
+OF_DTYPES = {ours: theirs for theirs, ours in TORCH_DTYPES.items()}
+SETTINGS = torch.backends.cuda.matmul
+
+
+def pytorch_rounds_more(dtype: torch.dtype) -> bool:
+    """Whether PyTorch's settings let its products on a GPU trade accuracy for speed."""
+    if dtype in (torch.float32, torch.complex64):
+        # `fp32_precision` also reflects the older setters, whose getters raise once it has been set itself.
+        precision = getattr(SETTINGS, "fp32_precision", None)  # new in PyTorch 2.9
+        return SETTINGS.allow_tf32 if precision is None else precision == "tf32"
+    return dtype is torch.float16 and SETTINGS.allow_fp16_accumulation
 
 
 class TorchTensors(Library):
     dtypes = TORCH_DTYPES
-    refusals = (torch.OutOfMemoryError,)
+    refusals = (RuntimeError, MemoryError)  # a plugged-in allocator raises no OutOfMemoryError
 
     def readable(self, array: torch.Tensor) -> torch.Tensor:
         if array._is_zerotensor():  # autograd's stand-in for a gradient that is known to be zero, with no memory
@@ -59,6 +70,8 @@ class TorchTensors(Library):
     def allocate(self, size: int, like: torch.Tensor) -> tuple[torch.UntypedStorage, int]:
         # In deterministic mode, PyTorch fills each new tensor, but not a bare storage.
         storage = torch.UntypedStorage(size, device=like.device)
+        if size and not storage.data_ptr():
+            raise MemoryError  # a plugged-in allocator may also refuse by giving a null pointer
         return storage, storage.data_ptr()
 
     def spare_bytes(self, like: torch.Tensor) -> int | None:
@@ -74,6 +87,31 @@ class TorchTensors(Library):
 
     def dense_copy(self, array: torch.Tensor, shape: Shape) -> torch.Tensor:
         return self.readable(array).expand(shape).clone(memory_format=torch.contiguous_format)
+
+    def transposed(self, array: torch.Tensor, conjugates: bool) -> torch.Tensor:
+        return array.mH if conjugates else array.mT
+
+    def has_product(self, dtype: DType, tf32: bool) -> bool:
+        is_coarse = pytorch_rounds_more(OF_DTYPES[dtype]) or (dtype.real is F32 and is_tf32_forced())
+        return is_coarse == tf32
+
+    def matmul(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        if not torch._C._cuda_isCurrentStreamCapturing():
+            return torch.matmul(a, b).contiguous()
+        with outside_capture():  # PyTorch makes a cuBLAS handle at each thread's first product
+            return torch.matmul(a, b).contiguous()
+
+    def add_product(
+        self, problem: Problem, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, alpha: complex, beta: complex
+    ) -> bool:
+        def matrices(tensor: torch.Tensor, rows: int, cols: int, strides: Strides) -> torch.Tensor:
+            return tensor.as_strided((problem.batch, rows, cols), (strides.batch, strides.row, strides.col))
+
+        if not self.has_product(problem.dtype, False):
+            return False
+        a, b = matrices(a, problem.m, problem.k, problem.a), matrices(b, problem.k, problem.n, problem.b)
+        matrices(out, problem.m, problem.n, problem.c).baddbmm_(a, b, alpha=alpha, beta=beta)
+        return True
 
     def assign(self, target: torch.Tensor, values: torch.Tensor) -> None:
         target.copy_(values)

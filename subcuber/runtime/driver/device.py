@@ -1,5 +1,6 @@
 """The GPUs of this machine, and which of their contexts a call runs in."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -25,6 +26,11 @@ def checked(result: tuple[Any, ...]) -> Any:
         error = DeviceMemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
         raise error(f"the CUDA driver reports {status.name}")
     return result[-1]
+
+
+def is_tf32_forced() -> bool:
+    """Whether the environment makes NVIDIA's libraries turn plain f32 into TF32."""
+    return os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0"
 
 
 class Device:

@@ -26,7 +26,7 @@ class Engine(ABC):
     ctas_per_multiprocessor = 1
     job_ctas = 0  # extra CTAs for the jobs beside a launch's programs; with none, every CTA spares warps
     reads_in_place = reads_packs = True
-    splits_k = True  # whether "auto" may, to keep more CTAs busy
+    splits: tuple[int, ...] = (2, 3, 4)  # into how many parts "auto" may cut k, to keep more CTAs busy
     uses_tma = False
     skips_padding = False  # whether it leaves out a tile's products that only padding needs
     tallest_band: int | None = None  # in clusters: a limit on the rows of tiles that are visited together

@@ -7,7 +7,7 @@ from subcuber.spec.problem import Layout, Side
 class CublasLeaf(Engine):
     name = "cublas"
     reads_in_place = False  # a strided batch needs equal, whole blocks
-    splits_k = False  # cuBLAS does that itself
+    splits = ()  # cuBLAS does that itself
 
     def operand_layout(self, side: Side, layout: Layout) -> Layout:
         return Layout.ROW if layout is Layout.ANY else layout

@@ -13,14 +13,14 @@ class Direct(Engine):
     name = "direct"
     threads = 128
     ctas_per_multiprocessor = 2
-    reads_packs = splits_k = False
+    reads_packs = False
+    splits = ()
 
     def operand_layout(self, side: Side, layout: Layout) -> Layout:
         return layout
 
     def check(self) -> None:
         schedule = self.schedule
-        self.require(schedule.dtype.is_complex, 'needs encoding = "residues"')
         self.require(schedule.family is Family.PLAIN, f'has no {schedule.family} without encoding = "residues"')
         self.require(self.tile == ONLY_TILE, f"must be {'x'.join(map(str, ONLY_TILE))} without residues")
         self.require(schedule.cluster == schedule.split_k == 1 and not schedule.form, "takes no cluster, form or split")

@@ -13,7 +13,7 @@ class ResidueEngine(Engine):
     """Its operands are always stored by a job, so it fixes their layout: k is contiguous in both."""
 
     reads_in_place = False
-    splits_k = False  # for speed: the planes already multiply the work items
+    splits = ()  # for speed: the planes already multiply the work items
     only_tile: Tile
 
     def operand_layout(self, side: Side, layout: Layout) -> Layout:

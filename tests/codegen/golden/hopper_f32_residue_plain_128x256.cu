@@ -33,8 +33,8 @@ struct Buffers {
       Buffer<unsigned char, kColumnMajor, kB, 1, true, true>,
       Buffer<unsigned char, kRowMajor, kC, 1, false, true>,
       Buffer<int, kRowMajor, kC, 12, false, false>,
-      Buffer<int, kRowMajor, kA, 3, false, false>,
-      Buffer<int, kRowMajor, kB, 3, false, false>,
+      Buffer<int, kRowMajor, kA, 4, false, false>,
+      Buffer<int, kRowMajor, kB, 4, false, false>,
       Buffer<int, kRowMajor, kC, 1, false, false>,
       Buffer<unsigned char, kRowMajor, kA, 1, false, true>,
       Buffer<unsigned char, kColumnMajor, kB, 1, false, true>,
@@ -190,11 +190,15 @@ struct Plan : Buffers {
   static constexpr double kRoundoff = 5.960464477539063e-08;
   static constexpr double kScalarRoundoff = 5.960464477539063e-08;
   static constexpr double kLargestResult = 3.4028234663852886e+38;
-  static constexpr bool kChecksPairs = true;
+  static constexpr double kLoss = 0.19657230054331856;
+  static constexpr double kRoundoffsPerTerm = 1.0;
+  static constexpr double kSpareRoundoffs = -3.0;
+  static constexpr double kLeastCosine = 0.015625;
   static constexpr int kMagnitudeSteps = 16;
+  static constexpr bool kChecksPairs = true;
   static constexpr int kLargestUnit = 120;
   static constexpr double kSquaredNorm = 2.9429796967964412e+16;
-  static constexpr double kLeastCosine = 0.015625;
+  static constexpr double kLargeWholeNorm = 2147483648.0;
   using Chain = ::Chain;
   SUBCUBER_DEVICE static residues::Plane plane(int number) { return {kModuli[number], kCoefficients[number]}; }
   static constexpr int kLimbs = 2;

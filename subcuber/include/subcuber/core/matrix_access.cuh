@@ -12,6 +12,14 @@ struct Coord {
   SUBCUBER_DEVICE constexpr Coord operator+(Coord other) const { return {row + other.row, col + other.col}; }
 };
 
+// Loads what this launch does not write. A read-only load may legally move above the wait for the launch ahead, which may
+// still be writing the value. So a kernel that has that wait takes ordinary loads.
+template <class Plan, class T>
+SUBCUBER_DEVICE T load_input(const T* address) {
+  if constexpr (Plan::kIsGuarded || Plan::kStandsBy) return __ldca(address);
+  else return __ldg(address);
+}
+
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE Coord block_shape(const Params<Plan>& params) {
   return {kSide == kB ? params.block_k : params.block_m, kSide == kA ? params.block_k : params.block_n};
@@ -106,7 +114,7 @@ class Cursor {
   SUBCUBER_DEVICE static T read(const Element* address, bool is_inside) {
     const auto* bits = reinterpret_cast<const Bits<T>*>(address);
     // Only C may be written by the launch that reads it.
-    return bit_cast<T>(!is_inside ? Bits<T>{} : kPlace == kC ? __ldcg(bits) : __ldg(bits));
+    return bit_cast<T>(!is_inside ? Bits<T>{} : kPlace == kC ? __ldcg(bits) : load_input<Plan>(bits));
   }
 
   template <class T>

@@ -30,7 +30,7 @@ SUBCUBER_DEVICE Vector<Acc, N> plus_addend(const Params<Plan>& params, int batch
   const Vector<Acc, N> addends = Cursor<Plan, kC>(params.addend, batch, at).template load<N>();
   Vector<Acc, N> sums = values + scalar_as<Acc>(params.beta) * addends;
   if constexpr (Plan::kRepairedParts > 0 && !kIsRepair) {
-    if (__ldg(&guard::verdict(params)->marked)) {
+    if (guard::verdict(params)->marked) {
       SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
         if (guard::is_marked(params, batch, at + Coord{0, i})) sums[i] = addends[i];
       }
@@ -67,24 +67,30 @@ SUBCUBER_DEVICE void store_mirror_image(const Params<Plan>& params, int batch, C
   Cursor<Plan, kC, false>(params.matrices[kC], batch, {at.col, at.row}).store(values);
 }
 
+// The element at `at`, on or under a Gram matrix's diagonal, or its mirror image.
+template <class Plan, class Acc>
+SUBCUBER_DEVICE void store_in_triangle(const Params<Plan>& params, int batch, Coord at, Acc value, bool is_image) {
+  const bool is_diagonal = at.col == at.row, conjugates = is_hermitian(params.flags);
+  if (!is_diagonal && params.flags & (is_image ? kSkipsUpper : kSkipsLower)) return;
+  const Coord own = is_image ? Coord{at.col, at.row} : at;
+  Vector<Acc, 1> result{is_diagonal && conjugates ? real_part(value) : conjugate_if(is_image && conjugates, value)};
+  result = times_alpha(params, result);
+  if (has_addend(params)) {
+    const Acc addend = Cursor<Plan, kC>(params.addend, batch, own).template load<1>()[0];
+    result[0] += scalar_as<Acc>(params.beta) * (is_diagonal && params.flags & kRealDiagonal ? real_part(addend) : addend);
+  }
+  Cursor<Plan, kC>(params.matrices[kC], batch, own).store(result);
+}
+
 // One element of a Gram matrix, in any case. Those above the diagonal are dropped: their mirror images store them.
 template <bool kIsRepair, class Plan, class Acc>
 SUBCUBER_DEVICE void store_with_mirror_image(const Params<Plan>& params, int batch, Coord at, Acc value) {
   if (at.col > at.row) return;
   if constexpr (Plan::kRepairedParts > 0 && !kIsRepair) {
-    if (__ldg(&guard::verdict(params)->marked) && guard::is_marked(params, batch, at)) return;
+    if (guard::verdict(params)->marked && guard::is_marked(params, batch, at)) return;
   }
-  const bool is_diagonal = at.col == at.row, conjugates = is_hermitian(params.flags);
-  SUBCUBER_NO_UNROLL for (int is_image = 0; is_image <= !is_diagonal; ++is_image) {
-    if (!is_diagonal && params.flags & (is_image ? kSkipsUpper : kSkipsLower)) continue;
-    const Coord own = is_image ? Coord{at.col, at.row} : at;
-    Vector<Acc, 1> result{is_diagonal && conjugates ? real_part(value) : conjugate_if(is_image && conjugates, value)};
-    result = times_alpha(params, result);
-    if (has_addend(params)) {
-      const Acc addend = Cursor<Plan, kC>(params.addend, batch, own).template load<1>()[0];
-      result[0] += scalar_as<Acc>(params.beta) * (is_diagonal && params.flags & kRealDiagonal ? real_part(addend) : addend);
-    }
-    Cursor<Plan, kC>(params.matrices[kC], batch, own).store(result);
+  SUBCUBER_NO_UNROLL for (int is_image = 0; is_image <= (at.col != at.row); ++is_image) {
+    store_in_triangle(params, batch, at, value, is_image);
   }
 }
 

@@ -1,6 +1,6 @@
-// When an element of C may be left to residues. docs/accuracy.md derives these limits.
+// When an element of C may be left to the fast kernel. docs/accuracy.md derives these limits.
 //
-// Rounding lines to integers errs in proportion to their norms, while a classical product's bound is in proportion to
+// The digits that lines lose cost in proportion to their norms, while a classical product's bound is in proportion to
 // the dot product of their magnitudes. So the cosine between the two lines' magnitudes must not be too small.
 #pragma once
 
@@ -14,13 +14,17 @@ template <class Plan>
 class CosineLimits {
  public:
   SUBCUBER_DEVICE explicit CosineLimits(const Params<Plan>& params) : k_(params.matrices[kA].cols) {
-    constexpr float kDigitsToSpare = Plan::kSquaredNorm * Plan::kRoundoff * Plan::kRoundoff;
-    needed_ = k_ > 3 ? fminf(2.01f * sqrtf(kPartsOf<typename Plan::Acc> * k_ / kDigitsToSpare) / (k_ - 3), 2) : 2;
+    const float roundoffs = float(Plan::kRoundoffsPerTerm) * k_ + float(Plan::kSpareRoundoffs);
+    needed_ = roundoffs > 0 ? fminf(float(Plan::kLoss) * sqrtf(k_) / roundoffs, 2) : 2;
   }
 
   // The angle between two lines is at most the sum of their tilts. Up to this sum, they need no check.
   SUBCUBER_DEVICE float clear_tilt() const {
     return acosf(fminf(fmaxf(needed_, Plan::kLeastCosine), 1)) - float(kSlack);
+  }
+
+  SUBCUBER_DEVICE bool is_in_doubt(const Measure& row, const Measure& col) const {
+    return row.tilt + col.tilt > clear_tilt() && (row.traits | col.traits) & kLosesDigits;
   }
 
   // A sampled magnitude is a whole number of these steps in the line's norm, rounded down.

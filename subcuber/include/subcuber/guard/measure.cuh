@@ -6,7 +6,7 @@
 // are what is left when a larger element moves the window up by one.
 #pragma once
 
-#include <subcuber/guard/state.cuh>
+#include <subcuber/guard/contents.cuh>
 
 namespace subcuber::guard {
 
@@ -67,7 +67,7 @@ class DigitSums {
 
 // For each of the 32 lines, what each of its 32 threads found.
 struct MeasureExchange {
-  unsigned tops[32][33];
+  unsigned tops[32][33], contents[32][33];
   unsigned long long sums[32][33], squares[32][33];
 };
 
@@ -97,6 +97,7 @@ SUBCUBER_DEVICE void measure_lines(const Params<Plan>& params, int batch, int fi
   const int line = lines.run_along_k() ? warp : lane, start = lines.run_along_k() ? lane : warp;
 
   DigitSums<Real> own;
+  Contents<Plan> contents;
   long long offset = (first_line + line) * lines.line_stride + start * lines.k_stride;
   int left = first_line + line < lines.count ? lines.length - start : 0;
   SUBCUBER_NO_UNROLL for (; left > 0; left -= 32 * kInFlight) {
@@ -104,7 +105,8 @@ SUBCUBER_DEVICE void measure_lines(const Params<Plan>& params, int batch, int fi
     SUBCUBER_UNROLL for (int i = 0; i < kInFlight; ++i, offset += 32 * lines.k_stride) {
       values[i] = lines.at_offset(offset, 32 * i < left);
     }
-    own.add(bit_cast<Vector<Real, kParts * kInFlight>>(values).at);
+    const auto parts = bit_cast<Vector<Real, kParts * kInFlight>>(values);
+    own.add(parts.at), contents.add(parts.at);
   }
 
   exchange.tops[line][start] = own.top;
@@ -113,12 +115,16 @@ SUBCUBER_DEVICE void measure_lines(const Params<Plan>& params, int batch, int fi
   SUBCUBER_UNROLL for (int i = 0; i < 32; ++i) top = max(top, exchange.tops[line][i]);
   own.raise_to(top);
   exchange.sums[line][start] = own.sum, exchange.squares[line][start] = own.squares;
+  exchange.contents[line][start] = contents.word;
   __syncthreads();
   if (start == 0) {
     SUBCUBER_UNROLL for (int i = 1; i < 32; ++i) {
       own.sum += exchange.sums[line][i], own.squares += exchange.squares[line][i];
+      contents.merge(exchange.contents[line][i]);
     }
-    record<kSide>(params, batch, first_line + line, own.as_measure(double(kParts) * lines.length, Plan::kSquaredNorm));
+    Measure measure = own.as_measure(double(kParts) * lines.length, Plan::kSquaredNorm);
+    contents.complete(measure);
+    record<kSide>(params, batch, first_line + line, measure);
   }
 }
 

@@ -1,5 +1,6 @@
 // Multiplies the sampled magnitudes, which bounds each pair's cosine from below. It leaves a bit for each pair that
-// fails, and for each line the number of partners that it failed with.
+// fails, and for each line the number of partners that it failed with. A complex pair must pass for both parts of its
+// element, but for a part with no terms, which is exactly zero.
 #pragma once
 
 #include <subcuber/guard/cosine.cuh>
@@ -41,7 +42,8 @@ template <class Plan>
 SUBCUBER_DEVICE void pair(const Params<Plan>& params, const Work&) {
   if (!verdict(params)->has_doubt) return;
   constexpr int kSide = residues::kChunkSide;
-  __shared__ float tilts[2][kSide];
+  constexpr int kParts = kPartsOf<typename Plan::Acc>;
+  __shared__ Measure lines[2][kSide];
   __shared__ int own_rows[kSide];
   const CosineLimits<Plan> limits(params);
   const Matrix &a = params.matrices[Plan::kAMagnitudes], &b = params.matrices[Plan::kBMagnitudes];
@@ -52,33 +54,53 @@ SUBCUBER_DEVICE void pair(const Params<Plan>& params, const Work&) {
     const bool is_row = threadIdx.x < kSide;
     int line = own + (is_row ? tile.row : tile.col);
     if (is_row && line < line_count<kA>(params)) line = marks<kA>(params, batch).order[line];
-    const float tilt = (is_row ? measure_of<kA>(params, batch, line) : measure_of<kB>(params, batch, line)).tilt;
-    const bool counts = isfinite(tilt) && line < (is_row ? line_count<kA>(params) : line_count<kB>(params));
+    Measure measure = is_row ? measure_of<kA>(params, batch, line) : measure_of<kB>(params, batch, line);
+    if (!isfinite(measure.tilt) || line >= (is_row ? line_count<kA>(params) : line_count<kB>(params))) {
+      measure.tilt = -infinity();
+    }
     __syncthreads();  // the tile before may still be recording its rows
-    tilts[!is_row][own] = counts ? tilt : -infinity();
+    lines[!is_row][own] = measure;
     if (is_row) own_rows[own] = line;
     __syncthreads();
 
-    unsigned long long failed = 0;
-    SUBCUBER_UNROLL for (int e = 0; e < PairLoop::kAccumulators; ++e) {
-      const Coord at = PairLoop::patch_origin(e / 16) + residues::in_patch(threadIdx.x % 32, e % 16);
-      if (tilts[0][at.row] + tilts[1][at.col] > limits.clear_tilt()) failed |= 1ull << e;
-    }
-    if (__syncthreads_or(failed != 0)) {
-      const auto start = [&](const Matrix& matrix, long long first_line) {
-        return static_cast<const unsigned char*>(matrix.data) + batch * matrix.batch_stride + first_line * a.cols;
-      };
-      unsigned products[PairLoop::kAccumulators] = {};  // one that wraps around only gets smaller
-      unsigned pieces[PairLoop::kPieces];
-      SUBCUBER_UNROLL for (int piece = 0; piece < PairLoop::kPieces; ++piece) {
-        const int row = own_rows[PairLoop::line_of(piece)];
-        pieces[piece] = residues::chunked_offset(row, PairLoop::k_of_pieces(), a.cols) / 16;
-      }
-      const auto offset_in_a = [&](int piece) { return size_t(pieces[piece]) * 16; };
-      PairLoop::add_product(products, start(a, 0), start(b, tile.col), a.cols / kSide, offset_in_a);
+    // A bit for each of the thread's pairs that passes `test`.
+    const auto pairs_where = [&](auto test) SUBCUBER_INLINE {
+      unsigned long long bits = 0;
       SUBCUBER_UNROLL for (int e = 0; e < PairLoop::kAccumulators; ++e) {
-        if (products[e] > limits.least_sample_product()) failed &= ~(1ull << e);
+        const Coord at = PairLoop::patch_origin(e / 16) + residues::in_patch(threadIdx.x % 32, e % 16);
+        if (test(lines[0][at.row], lines[1][at.col])) bits |= 1ull << e;
       }
+      return bits;
+    };
+    const auto in_doubt = pairs_where([&](const Measure& row, const Measure& col) { return limits.is_in_doubt(row, col); });
+    const int chunks = a.cols / kSide / kParts;
+    const auto start = [&](const Matrix& matrix, long long first_line, int part) {
+      const auto* entry = static_cast<const unsigned char*>(matrix.data) + batch * matrix.batch_stride;
+      return entry + first_line * a.cols + size_t(part) * chunks * residues::kChunkBytes;
+    };
+
+    unsigned long long failed = 0;
+    SUBCUBER_NO_UNROLL for (int part = 0; part < kParts && __syncthreads_or(in_doubt != 0); ++part) {
+      unsigned products[PairLoop::kAccumulators] = {};  // one that wraps around only gets smaller
+      unsigned long long unproved = 0;
+      SUBCUBER_NO_UNROLL for (int a_part = 0; a_part < kParts; ++a_part) {
+        const int b_part = a_part ^ part;
+        const auto meet = [&](const Measure& row, const Measure& col) { return row.traits >> a_part & col.traits >> b_part & 1; };
+        const auto with_terms = kParts == 1 ? in_doubt : in_doubt & pairs_where(meet);
+        if (kParts > 1 && !__syncthreads_or(with_terms != 0)) continue;
+        unproved |= with_terms;
+        unsigned pieces[PairLoop::kPieces];
+        SUBCUBER_UNROLL for (int piece = 0; piece < PairLoop::kPieces; ++piece) {
+          const int row = own_rows[PairLoop::line_of(piece)];
+          pieces[piece] = residues::chunked_offset(row, PairLoop::k_of_pieces(), a.cols) / 16;
+        }
+        const auto offset_in_a = [&](int piece) { return size_t(pieces[piece]) * 16; };
+        PairLoop::add_product(products, start(a, 0, a_part), start(b, tile.col, b_part), chunks, offset_in_a);
+      }
+      SUBCUBER_UNROLL for (int e = 0; e < PairLoop::kAccumulators; ++e) {
+        if (products[e] > limits.least_sample_product()) unproved &= ~(1ull << e);
+      }
+      failed |= unproved;
     }
     record_failures(params, batch, own_rows, tile.col, failed);
   }

@@ -7,22 +7,13 @@
 
 namespace subcuber::guard {
 
-template <class Acc, class Real>
-SUBCUBER_DEVICE float magnitude(Acc value, Real scale) {
-  if constexpr (kIsComplex<Acc>) {
-    const float real = value.real * scale, imag = value.imag * scale;
-    return sqrtf(real * real + imag * imag);
-  } else {
-    return fabs(value) * scale;
-  }
-}
-
-// A warp stores 8 lines by 16 samples at a time.
+// A warp stores 8 lines by 16 samples at a time. A complex line has all its real parts first, and then the imaginary.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE void store_magnitudes(const Params<Plan>& params, float steps) {
   const Matrix& target = params.matrices[kSide == kA ? Plan::kAMagnitudes : Plan::kBMagnitudes];
   const unsigned sets = (kSide == kA ? target.rows : target.cols) / 8, depth = kSide == kA ? target.cols : target.rows;
-  const unsigned runs = depth / 16, total = sets * runs * (target.batch_stride ? params.batch : 1);
+  constexpr int kParts = kPartsOf<typename Plan::Acc>;
+  const unsigned runs = depth / kParts / 16, total = sets * runs * (target.batch_stride ? params.batch : 1);
   const unsigned lane = threadIdx.x % 32, warps = blockDim.x / 32;
   _Pragma("unroll 2") for (unsigned i = blockIdx.x * warps + threadIdx.x / 32; i < total; i += gridDim.x * warps) {
     const unsigned batch = i / (sets * runs), within = i % (sets * runs);
@@ -34,25 +25,32 @@ SUBCUBER_DEVICE void store_magnitudes(const Params<Plan>& params, float steps) {
     const long long k = period * kSamplePeriod + period * kSampleRun % kSamplePeriod + sample % kSampleRun;
     const Measure measure = measure_of<kSide>(params, batch, line);
     const float to_steps = steps / measure.norm;
-    unsigned bytes = 0;
+    unsigned bytes[kParts] = {};
     SUBCUBER_UNROLL for (int e = 0; e < 4; ++e) {
-      const float size = magnitude(lines.at(line, k + e), power_of_two<typename Plan::Real>(measure.exponent));
-      bytes |= unsigned(fminf(size * to_steps, 255)) << 8 * e;
+      const auto parts = bit_cast<Vector<typename Plan::Real, kParts>>(lines.at(line, k + e));
+      SUBCUBER_UNROLL for (int part = 0; part < kParts; ++part) {
+        const float size = fabs(parts[part]) * power_of_two<typename Plan::Real>(measure.exponent);
+        bytes[part] |= unsigned(fminf(size * to_steps, 255)) << 8 * e;
+      }
     }
     auto* entry = static_cast<unsigned char*>(target.data) + batch * target.batch_stride;
-    *reinterpret_cast<unsigned*>(entry + residues::chunked_offset(line, sample, depth)) = bytes;
+    SUBCUBER_UNROLL for (int part = 0; part < kParts; ++part) {
+      const size_t offset = residues::chunked_offset(line, sample + part * (depth / kParts), depth);
+      *reinterpret_cast<unsigned*>(entry + offset) = bytes[part];
+    }
   }
 }
 
-// Two lines with tilts up to `even_tilt` are never in doubt. Listing the other rows first puts a few scattered ones
-// into a few tiles of the pairs' product, which can then skip the rest. The order changes no mark.
+// Two lines with tilts up to `even_tilt`, or that lose no digits, are never in doubt. Listing the other rows first puts
+// a few scattered ones into a few tiles of the pairs' product, which can then skip the rest. The order changes no mark.
 template <class Plan>
 SUBCUBER_DEVICE void order_rows(const Params<Plan>& params, float even_tilt) {
   const size_t m = line_count<kA>(params), threads = size_t(gridDim.x) * blockDim.x;
   for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < m * params.batch; i += threads) {
     const int batch = i / m, row = i % m;
     const Marks own = marks<kA>(params, batch);
-    const bool is_even = measure_of<kA>(params, batch, row).tilt <= even_tilt;
+    const Measure measure = measure_of<kA>(params, batch, row);
+    const bool is_even = measure.tilt <= even_tilt || !(measure.traits & kLosesDigits);
     // A warp's rows take their places together, so that they stay neighbours.
     const unsigned alike = __match_any_sync(__activemask(), 2 * batch + is_even), lane = threadIdx.x % 32;
     const int leader = __ffs(alike) - 1, count = __popc(alike);
@@ -66,7 +64,13 @@ SUBCUBER_DEVICE void sample(const Params<Plan>& params, const Work&) {
   const CosineLimits<Plan> limits(params);
   const auto tilt = [](const Measure& measure) { return measure.tilt; };
   const float rows = largest_over_lines<kA>(params, 0, params.batch, tilt);
-  if (rows + largest_over_lines<kB>(params, 0, params.batch, tilt) <= limits.clear_tilt()) return;
+  const float cols = largest_over_lines<kB>(params, 0, params.batch, tilt);
+  if (rows + cols <= limits.clear_tilt()) return;
+  const auto lossy_tilt = [](const Measure& measure) { return measure.traits & kLosesDigits ? measure.tilt : -infinity(); };
+  if (largest_over_lines<kA>(params, 0, params.batch, lossy_tilt) + cols <= limits.clear_tilt() &&
+      rows + largest_over_lines<kB>(params, 0, params.batch, lossy_tilt) <= limits.clear_tilt()) {
+    return;
+  }
   if (blockIdx.x + threadIdx.x == 0) verdict(params)->has_doubt = 1;
   order_rows(params, limits.clear_tilt() / 2);
   store_magnitudes<kA>(params, limits.steps());

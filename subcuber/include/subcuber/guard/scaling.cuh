@@ -19,7 +19,7 @@ SUBCUBER_DEVICE Vector<typename Plan::Acc, N> units_of(const Params<Plan>& param
   using Loaded = Bits<Vector<Acc, N / kLoads>>;
   Vector<Loaded, kLoads> loaded;
   const auto* first = reinterpret_cast<const Loaded*>(units<kSide>(params, batch) + line);
-  SUBCUBER_UNROLL for (int i = 0; i < kLoads; ++i) loaded[i] = __ldg(first + i);
+  SUBCUBER_UNROLL for (int i = 0; i < kLoads; ++i) loaded[i] = first[i];
   return bit_cast<Vector<Acc, N>>(loaded);
 }
 
@@ -39,7 +39,7 @@ SUBCUBER_DEVICE Vector<Acc, N> scaled(const Params<Plan>& params, int batch, Coo
 template <class Plan>
 SUBCUBER_DEVICE bool scales_back(const Params<Plan>& params, Coord at) {
   if constexpr (Plan::kMeasuresOnTheSide) {
-    return (at.row >= params.block_m || at.col >= params.block_n) && __ldg(&verdict(params)->has_units);
+    return (at.row >= params.block_m || at.col >= params.block_n) && verdict(params)->has_units;
   }
   return kHasUnits<Plan>;
 }

@@ -17,12 +17,16 @@ struct Verdict {
   unsigned largest[2];  // the bits of the largest squared norm of each side
 };
 
+// What the check of pairs knows of a line. Part p of its elements, real or imaginary, has bit p if it is not all zeros.
+enum Trait { kHasReal = 1, kHasImag = 2, kLosesDigits = 4 };
+
 struct Measure {
   int exponent;  // the line is multiplied by 2 to this power
   float norm;    // not below the 2-norm that it then has
   // Not below the angle between its magnitudes and a constant line. It is -infinity for a line of zeros, and
   // +infinity for one that cannot be scaled, because it is tiny or not finite. The exponent is then 0.
   float tilt;
+  int traits;
 };
 
 // One side's share of the marks of one entry of the batch.
@@ -83,8 +87,7 @@ SUBCUBER_DEVICE Measure* measures(const Params<Plan>& params, int batch) {
 // Padding borrows the last line's.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE Measure measure_of(const Params<Plan>& params, int batch, int line) {
-  const Measure* own = measures<kSide>(params, batch) + min(line, line_count<kSide>(params) - 1);
-  return {__ldg(&own->exponent), __ldg(&own->norm), __ldg(&own->tilt)};
+  return measures<kSide>(params, batch)[min(line, line_count<kSide>(params) - 1)];
 }
 
 template <Place kSide, class Plan>
@@ -100,7 +103,7 @@ SUBCUBER_DEVICE Marks marks(const Params<Plan>& params, int batch) {
 template <class Plan>
 SUBCUBER_DEVICE bool is_marked(const Params<Plan>& params, int batch, Coord at) {
   const int row = min(at.row, line_count<kA>(params) - 1), col = min(at.col, line_count<kB>(params) - 1);
-  return __ldg(marks<kA>(params, batch).flags + row) | __ldg(marks<kB>(params, batch).flags + col);
+  return marks<kA>(params, batch).flags[row] | marks<kB>(params, batch).flags[col];
 }
 
 template <Place kSide, class Plan>
@@ -134,7 +137,7 @@ struct Lines {
   SUBCUBER_DEVICE typename Plan::Acc at_offset(long long offset, bool is_inside = true) const {
     using Element = typename Plan::Element;
     const auto* bits = reinterpret_cast<const Bits<Element>*>(data + offset);
-    return typename Plan::Acc(bit_cast<Element>(is_inside ? __ldg(bits) : Bits<Element>{}));
+    return typename Plan::Acc(bit_cast<Element>(is_inside ? load_input<Plan>(bits) : Bits<Element>{}));
   }
 
   // Zero outside the matrix.

@@ -28,7 +28,7 @@ SUBCUBER_DEVICE bool multiplies(const Params<Plan>& params, const Item& item, co
 template <class Plan>
 SUBCUBER_DEVICE int term_to_load(const Params<Plan>& params, Range terms, Place side) {
   if constexpr (Plan::kMeasuresOnTheSide) {
-    if (terms.end - terms.first > 1 && !__ldg(guard::verdict(params)->is_scaled + side)) return terms.end - 1;
+    if (terms.end - terms.first > 1 && !guard::verdict(params)->is_scaled[side]) return terms.end - 1;
   }
   return terms.first;
 }

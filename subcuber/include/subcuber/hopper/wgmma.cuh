@@ -1,6 +1,8 @@
 // The f16 and bf16 engine. Either operand may be row- or column-major.
 #pragma once
 
+#include <cute/arch/copy_sm90.hpp>
+
 #include <subcuber/core/matrix_access.cuh>
 #include <subcuber/hopper/ring.cuh>
 #include <subcuber/hopper/wgmma_instructions.cuh>
@@ -68,18 +70,22 @@ class Wgmma : public Shape {
     ring_.release_from_warpgroup(in_flight);
   }
 
-  // A chunk is one box of C for the warpgroup. It goes out through two staging buffers in turn.
+  // A chunk is one box of C for the warpgroup.
+  SUBCUBER_DEVICE Coord chunk_origin(int chunk) const { return group_origin(group_) + run_offset(16 * chunk); }
+
+  // It goes out through two staging buffers in turn, to its own place or to its mirror image's.
+  template <bool kIsImage = false>
   SUBCUBER_DEVICE void store_chunk(const TensorMap& map, int batch, Coord tile, int chunk,
                                    const Vector<float, 2> (&runs)[16]) {
     char* buffer = ring_.staging() + (2 * group_ + (buffer_ ^= 1)) * kBoxBytes;
     if (is_leader()) cute::tma_store_wait<1>();
     cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + group_);
-    stage_chunk(buffer, runs);
+    stage_chunk<kIsImage>(buffer, runs);
     cute::tma_store_fence();
     cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + group_);
     if (is_leader()) {
-      const Coord at = tile + group_origin(group_) + run_offset(16 * chunk);
-      cute::SM90_TMA_STORE_3D::copy(&map, buffer, at.col, at.row, batch);
+      const Coord at = tile + chunk_origin(chunk);
+      cute::SM90_TMA_STORE_3D::copy(&map, buffer, kIsImage ? at.row : at.col, kIsImage ? at.col : at.row, batch);
       cute::tma_store_arrive();
     }
   }
@@ -96,7 +102,7 @@ class Wgmma : public Shape {
     const bool goes_down = tile.is_denser_in_columns();
     const Coord step = goes_down ? Coord{0, 2} : Coord{1, 0};
     Coord at = goes_down ? Coord{first_row + lane % 16, lane / 16} : Coord{first_row, lane};
-    const Cursor box = tile + (group_origin(group_) + run_offset(16 * chunk));
+    const Cursor box = tile + chunk_origin(chunk);
     _Pragma("unroll 4") for (int i = 0; i < 16; ++i, at = at + step) {
       SUBCUBER_UNROLL for (int half = 0; half < 2; ++half) {
         const unsigned col = at.col + 32 * half;
@@ -120,16 +126,16 @@ class Wgmma : public Shape {
   // Where a row's 16-byte vector lies in a box.
   SUBCUBER_DEVICE static unsigned swizzled(unsigned row, unsigned vector) { return row * 128 + (vector ^ (row % 8)) * 16; }
 
+  template <bool kTransposes = false>
   SUBCUBER_DEVICE static void stage_chunk(char* buffer, const Vector<float, 2> (&runs)[16]) {
-    const int lane = threadIdx.x % 32, row = threadIdx.x / 32 % 4 * 16 + lane % 16;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4;
     SUBCUBER_UNROLL for (int i = 0; i < 4; ++i) {
       uint32_t pairs[4];
       SUBCUBER_UNROLL for (int j = 0; j < 4; ++j) pairs[j] = bit_cast<uint32_t>(convert<Element>(runs[4 * i + j]));
-      asm volatile("stmatrix.sync.aligned.x4.m8n8.shared.b16 [%0], {%1,%2,%3,%4};"
-                   :
-                   : "r"(cute::cast_smem_ptr_to_uint(buffer + swizzled(row, 2 * i + lane / 16))), "r"(pairs[0]),
-                     "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-                   : "memory");
+      const unsigned offset = kTransposes ? swizzled(16 * i + lane / 16 * 8 + lane % 8, 2 * warp + lane / 8 % 2)
+                                          : swizzled(16 * warp + lane % 16, 2 * i + lane / 16);
+      auto& to = *reinterpret_cast<cute::uint128_t*>(buffer + offset);
+      Either<kTransposes, cute::SM90_U16x8_STSM_T, cute::SM90_U32x4_STSM_N>::copy(pairs[0], pairs[1], pairs[2], pairs[3], to);
     }
   }
 

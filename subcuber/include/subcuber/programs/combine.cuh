@@ -25,10 +25,16 @@ SUBCUBER_DEVICE void take_kept(Acc* to, Acc keep, const Accumulators& accumulato
   }
 }
 
+// Whether the engine's chunks are aligned squares, which it can also store transposed.
+template <class Engine, class = void> constexpr bool kMirrorsChunks = false;
+template <class Engine> constexpr bool kMirrorsChunks<Engine, decltype(void(&Engine::chunk_origin))> = true;
+
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, const Item& item, Coord tile, int thread,
                                   int chunk, const typename Slots<Plan, Engine>::Chunk& values) {
   constexpr int kChunk = Slots<Plan, Engine>::kChunk, kRuns = kChunk / Engine::kRun;
+  constexpr bool kIsStaged = Engine::kStagesOutput && sizeof(typename Plan::Element) == 2 && Plan::kResults == kC;
+  constexpr bool kIsBoxed = kIsStaged && Kind<Plan, kC>::kLayout == kRowMajor;
   const Coord origin = tile + Engine::origin(thread);
   const auto offset = [&](int run) { return Engine::run_offset(chunk * kRuns + run); };
   Vector<typename Plan::Acc, Engine::kRun> runs[kRuns];
@@ -43,7 +49,13 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
       }
     }
     if constexpr (Plan::kIsGram) {
-      if (tile.col + Engine::kItemN > tile.row || !mirrors_plainly(params)) {
+      bool meets_diagonal = tile.col + Engine::kItemN > tile.row;
+      if constexpr (kIsBoxed && kMirrorsChunks<Engine>) {
+        const Coord box = tile + engine.chunk_origin(chunk);
+        if (box.col > box.row) return;
+        meets_diagonal = box.col == box.row;
+      }
+      if (meets_diagonal || !mirrors_plainly(params)) {
         // Through local memory, so that this can be a loop: unrolled, it would be most of the kernel.
         Vector<typename Plan::Acc, Engine::kRun> parked[kRuns];
         SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) parked[r] = runs[r];
@@ -55,7 +67,9 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
       stay_a_branch();
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) runs[r] = times_alpha(params, runs[r]);
     }
-    if constexpr (Plan::kIsGram) {
+    if constexpr (Plan::kIsGram && kIsBoxed && kMirrorsChunks<Engine>) {
+      engine.template store_chunk<true>(params.maps[kC], item.batch, tile, chunk, runs);
+    } else if constexpr (Plan::kIsGram) {
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) store_mirror_image(params, item.batch, origin + offset(r), runs[r]);
     } else if (has_addend(params)) {
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
@@ -63,8 +77,7 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
       }
     }
   }
-  constexpr bool kIsStaged = Engine::kStagesOutput && sizeof(typename Plan::Element) == 2 && Plan::kResults == kC;
-  if constexpr (kIsStaged && Kind<Plan, kC>::kLayout == kRowMajor) {
+  if constexpr (kIsBoxed) {
     engine.store_chunk(params.maps[kC], item.batch, tile, chunk, runs);
   } else if constexpr (kIsStaged) {
     engine.store_unaligned_chunk(Cursor<Plan, kC>(params.matrices[kC], item.batch, tile), thread, chunk, runs);

@@ -99,19 +99,30 @@ SUBCUBER_DEVICE void sum_products(const Params<Plan>& params, const Work& work) 
 template <class Plan, class Routine>
 SUBCUBER_DEVICE void decode_patch(const Params<Plan>& params, const Postsums<Plan, Routine>& sums) {
   using Acc = typename Plan::Acc;
+  const auto place = [&](int rows, int cols) {
+    return sums.at + Coord{(sums.job.target.row + rows) * params.block_m, (sums.job.target.col + cols) * params.block_n};
+  };
+  // The scales are loaded first, since no load can move above a store.
+  int row_exponents[Routine::kOutputs][2] = {}, col_exponents[Routine::kOutputs][2] = {};
+  if constexpr (Plan::kIsGuarded) {
+    Routine::for_each_output([&](int output, int rows, int cols) {
+      SUBCUBER_UNROLL for (int i = 0; i < 2; ++i) {
+        row_exponents[output][i] = guard::measure_of<kA>(params, sums.batch, place(rows, cols).row + 8 * i).exponent;
+        col_exponents[output][i] = guard::measure_of<kB>(params, sums.batch, place(rows, cols).col + i).exponent;
+      }
+    });
+  }
   // All planes are first brought down to bytes, which leaves the registers to the loads in flight.
   unsigned bytes[Routine::kOutputs][Plan::kPlanes];
   SUBCUBER_UNROLL for (int plane = 0; plane < Plan::kPlanes; ++plane) {
     sums.run(plane, [&](int output, int, int, const Four& sum) { bytes[output][plane] = sum.bytes(); });
   }
   Routine::for_each_output([&](int output, int rows, int cols) {
-    const Location& target = sums.job.target;
     SUBCUBER_UNROLL for (int lower = 0; lower < 2; ++lower) {
-      const Coord at =
-          sums.at + Coord{(target.row + rows) * params.block_m + 8 * lower, (target.col + cols) * params.block_n};
+      const Coord at = place(rows, cols) + Coord{8 * lower, 0};
       Vector<Acc, 2> values;
       SUBCUBER_UNROLL for (int e = 0; e < 2; ++e) {
-        values[e] = reconstruct(params, sums.batch, at + Coord{0, e}, bytes[output], 2 * lower + e);
+        values[e] = reconstruct<Plan>(bytes[output], 2 * lower + e, row_exponents[output][lower] + col_exponents[output][e]);
       }
       store_output(params, sums.batch, at, values);
     }

@@ -56,17 +56,14 @@ SUBCUBER_DEVICE double times_power_of_two(double value, int exponent) {
   return value * guard::power_of_two<double>(exponent >> 1) * guard::power_of_two<double>(exponent - (exponent >> 1));
 }
 
-// The element of the product at `at`, whose residues are byte number `byte` of each word.
+// The element whose residues are byte number `byte` of each word. Its two lines were scaled by 2^exponent together.
 template <class Plan>
-SUBCUBER_DEVICE typename Plan::Acc reconstruct(const Params<Plan>& params, int batch, Coord at,
-                                               const unsigned (&words)[Plan::kPlanes], int byte) {
+SUBCUBER_DEVICE typename Plan::Acc reconstruct(const unsigned (&words)[Plan::kPlanes], int byte, int exponent) {
   using Real = typename Plan::Real;
   const auto residue = [&](int plane) { return static_cast<unsigned char>(__byte_perm(words[plane], 0, 0x4440 + byte)); };
   if constexpr (kIsWhole<Real>) {
     return whole_of<Plan>(residue);
   } else {
-    const int exponent =
-        guard::measure_of<kA>(params, batch, at.row).exponent + guard::measure_of<kB>(params, batch, at.col).exponent;
     const auto part = [&](int which) { return Real(times_power_of_two(part_of<Plan>(residue, which), -exponent)); };
     if constexpr (kIsComplex<typename Plan::Acc>) return {part(0), part(1)};
     else return part(0);

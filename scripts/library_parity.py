@@ -1,0 +1,170 @@
+"""Times default calls of every kind against the arrays' own library, and fails if any is slower than is promised.
+
+    python scripts/library_parity.py [--seed N] [--calls N]
+
+Floating-point calls may take 1.05 times the library's time plus 40 us, and integer ones twice CuPy's plus the same.
+"""
+
+import math
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import click
+
+import subcuber
+
+FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+INTEGERS = ("int32", "int64")
+VIEWS = ("dense", "dense", "dense", "transposed", "transposed", "strided", "offset")
+MOST_ELEMENTS, MOST_TERMS = 7 * 10**7, 2 * 10**11
+HOST_SECONDS, TURN_SECONDS, ROUNDS = 40e-6, 5e-3, 5
+
+Shape = tuple[int, ...]
+
+
+class Operand(NamedTuple):
+    shape: Shape
+    view: str
+    is_conjugated: bool = False
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self.shape)) + f" {self.view}" * (self.view != "dense") + " conj" * self.is_conjugated
+
+
+class Case(NamedTuple):
+    library: str
+    dtype: str
+    a: Operand
+    b: Operand  # with the view "gram", it is a's transpose
+    has_out: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.library} {self.dtype}: {self.a} @ {self.b}" + ", out" * self.has_out
+
+
+def _shapes(draw: random.Random) -> tuple[Shape, Shape, bool]:
+    """Of a and b, and whether b is a's transpose."""
+
+    span = draw.choice([math.inf, 32])  # half of the calls are large enough that a kernel might win
+
+    def size(most: float) -> int:
+        exact = round(math.exp(draw.uniform(math.log(max(most / span, 2)), math.log(most))))
+        return exact if exact < 16 or draw.random() < 0.3 else exact // 8 * 8
+
+    m, n, k, batch, long, few = size(8192), size(8192), size(8192), size(10**5), size(2 * 10**7), size(64)
+    kinds: list[tuple[Shape, Shape, bool]] = [
+        ((long,), (long,), False),
+        ((m, k), (k,), False),
+        ((k,), (k, n), False),
+        ((few, long), (long,), False),
+        ((m, 1), (1, n), False),
+        ((m, k), (k, n), False),
+        ((m, k), (k, n), False),
+        ((few, long), (long, size(64)), False),
+        ((long, few), (few, size(64)), False),
+        ((batch, m, k), (batch, k, n), False),
+        ((batch, few, k), (k, n), False),
+        ((batch, 1, k), (k, n), False),
+        ((m, k), (batch, k, 1), False),
+        ((m, k), (batch, k, few), False),
+        ((size(8), 1, m, k), (size(16), k, n), False),
+        ((m, k), (k, m), True),
+        ((few, long), (long, few), True),
+        ((batch, few, k), (batch, k, few), True),
+    ]
+    return draw.choice(kinds)
+
+
+def cases(seed: int, count: int, dtypes: tuple[str, ...]) -> Iterator[Case]:
+    draw = random.Random(seed)
+    while count:
+        a, b, is_gram = _shapes(draw)
+        batch = max(math.prod(a[:-2]), math.prod(b[:-2])) if len(a) < 4 else math.prod(a[:-2] + b[:-2])
+        results = batch * math.prod(a[-2:-1]) * math.prod(b[1:][-1:])
+        if max(math.prod(a), math.prod(b), results) > MOST_ELEMENTS or results * a[-1] > MOST_TERMS:
+            continue
+        dtype = draw.choice(dtypes)
+        library = "cupy" if dtype in INTEGERS or (dtype != "bfloat16" and draw.random() < 0.2) else "torch"
+        odds = 0.4 if library == "torch" and dtype.startswith("complex") else 0  # only PyTorch has conjugated views
+        left = Operand(a, draw.choice(VIEWS), draw.random() < odds)
+        right = Operand(b, "gram" if is_gram else draw.choice(VIEWS), draw.random() < odds)
+        yield Case(library, dtype, left, right, len(a) + len(b) > 2 and draw.random() < 0.2)
+        count -= 1
+
+
+def operands(case: Case, fill: Callable[[Shape], Any]) -> tuple[Any, Any]:
+    def viewed(operand: Operand) -> Any:
+        *outer, last = operand.shape
+        if operand.view == "transposed" and outer:
+            return fill((*outer[:-1], last, outer[-1])).swapaxes(-1, -2)
+        if operand.view == "strided":
+            return fill((*outer, 2 * last))[..., ::2]
+        return fill((*outer, last + 1))[..., 1:] if operand.view == "offset" else fill(operand.shape)
+
+    a = viewed(case.a)
+    b = a.swapaxes(-1, -2) if case.b.view == "gram" else viewed(case.b)
+    return a.conj() if case.a.is_conjugated else a, b.conj() if case.b.is_conjugated else b
+
+
+def measure(case: Case) -> tuple[float, float]:
+    """The library's seconds for a call and ours, by the host's clock. Raises if the results differ."""
+    import cupy
+    import torch
+
+    def fill(shape: Shape) -> Any:
+        dtype = getattr(torch, case.dtype)
+        if case.dtype in INTEGERS:
+            return cupy.from_dlpack(torch.randint(-(2**31), 2**31 - 1, shape, dtype=dtype, device="cuda"))
+        values = torch.randn(shape, dtype=dtype, device="cuda") / 16
+        return values if case.library == "torch" else cupy.from_dlpack(values)
+
+    a, b = operands(case, fill)
+    own: Any = torch.matmul if case.library == "torch" else cupy.matmul
+    expected = own(a, b)
+    options = {"out": 0 * expected} if case.has_out else {}
+    error = abs(subcuber.matmul(a, b, **options) - expected).max() if case.dtype not in INTEGERS else 0
+    tolerance = 0.05 * max(float(abs(expected).max()), math.sqrt(a.shape[-1]) / 256)
+    if not float(error) <= tolerance or (
+        case.dtype in INTEGERS and (subcuber.matmul(a, b, **options) != expected).any()
+    ):
+        raise click.ClickException(f"{case}: the results differ")
+
+    def seconds(function: Any, calls: int) -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            function(a, b, **options)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / calls
+
+    functions = (own, subcuber.matmul)
+    counts = [math.ceil(TURN_SECONDS / seconds(function, 1)) for function in functions]
+    rounds = [list(map(seconds, functions, counts)) for _ in range(ROUNDS if min(counts) > 1 else 3)]
+    theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+    return theirs, ours
+
+
+def report(case: Case) -> bool:
+    """Prints the case's times, and tells whether they keep the promise."""
+    theirs, ours = measure(case)
+    holds = ours <= (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
+    print(f"{'ok  ' if holds else 'SLOW'} {1e6 * theirs:10.1f} us {1e6 * ours:10.1f} us  {case}", flush=True)
+    return holds
+
+
+@click.command()
+@click.option("--seed", default=0)
+@click.option("--calls", default=200, help="Of floating-point types. A quarter as many multiply integers.")
+def main(seed: int, calls: int) -> None:
+    """Prints the library's time and ours, for each call."""
+    verdicts = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
+    print(f"{sum(verdicts)} of {len(verdicts)} calls keep the promise")
+    sys.exit(not all(verdicts))
+
+
+if __name__ == "__main__":
+    main()

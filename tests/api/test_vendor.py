@@ -1,0 +1,155 @@
+"""Calls that no kernel wins: they go to the arrays' own library, or to cuBLAS in a form that it is fast at."""
+
+import ctypes
+from unittest import mock
+
+import numpy as np
+import pytest
+from api.support import PretendGpuArrays, generated_kernels, on_backends
+from nvmath.bindings import cublas
+
+import subcuber
+from scripts.library_parity import FLOATS, Case, Operand, cases, operands
+from subcuber.api.execute import multiply
+from subcuber.errors import DeviceMemoryError
+from subcuber.runtime import cublas as our_cublas
+from subcuber.runtime.mirror import ARGUMENT
+from subcuber.spec.precision import Accuracy
+from subcuber.spec.request import Request
+
+
+def empty(*shape, dtype=np.float16):
+    return np.empty(shape, dtype)  # never touched, so it takes no memory
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "sizes"),
+    [
+        (empty(2048, 1, 4096), empty(4096, 4096), {4096, 2048}),
+        (empty(8, 64, 3, 512), empty(512, 256), {256, 1536}),
+        (empty(512, 1024), empty(2000, 1024, 1), {512, 2000}),
+        (empty(64, 2 * 10**6)[:, ::2], empty(10**6, 64), {64}),
+    ],
+    ids=["vectors by a matrix", "rows by a matrix", "a matrix by vectors", "a strided view"],
+)
+@pytest.mark.parametrize("options", [{}, {"accuracy": Accuracy.ROW}], ids=["", "row"])
+def test_cublas_gets_one_plain_product(fake_gpu, a, b, sizes, options):
+    PretendGpuArrays().matmul(a, b, **options)
+    (work,) = fake_gpu.work
+    assert work.name == "cublas" and "batch" not in work.details and {work.details["m"], work.details["n"]} == sizes
+
+
+def test_a_batch_that_shares_b_is_one_product_for_a_kernel_too(fake_gpu):
+    with generated_kernels() as launchers:
+        PretendGpuArrays().matmul(empty(2048, 1, 4096, dtype=np.float32), empty(4096, 4096, dtype=np.float32))
+    assert [(each.panel.m, each.panel.batch) for each in launchers] == [(2048, 1)]
+
+
+def test_a_floating_point_scheme_never_couples_a_batch():
+    a, b = np.ones((4, 8, 16), np.float16), np.ones((16, 8), np.float16)
+    with generated_kernels() as launchers:
+        subcuber.matmul(a, b, level=1), subcuber.matmul(a, subcuber.pack(b, level=1))
+    assert [each._problem.batch for each in launchers] == [4, 4]
+
+
+@on_backends("numpy", "torch_cuda")
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [((5, 1, 24), (24, 7)), ((2, 5, 3, 24), (24, 7)), ((7, 24), (5, 24, 1)), ((24,), (5, 24, 7))],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_folded_batch_has_every_result_in_its_place(backend, a_shape, b_shape, dtype):
+    draw = np.random.default_rng(0)
+    a, b = draw.integers(-9, 9, a_shape).astype(dtype), draw.integers(-9, 9, b_shape).astype(dtype)
+    x, y = backend.put(a), backend.put(b.swapaxes(-1, -2)).swapaxes(-1, -2)
+    buffer = backend.put(np.ones((*(a @ b).shape[:-1], (a @ b).shape[-1] + 3), dtype))
+    subcuber.matmul(x, y, buffer[..., :-3], beta=2)
+    assert np.array_equal(backend.get(subcuber.matmul(x, y)), a @ b)
+    assert np.array_equal(backend.get(buffer)[..., :-3], a @ b + 2) and (backend.get(buffer)[..., -3:] == 1).all()
+
+
+def test_a_gram_matrix_with_a_beta_is_not_computed_over_c(fake_gpu):
+    a, c, mirrored = empty(5000, 64), empty(64, 64), []
+
+    def launch(function, ctas, threads, shared_bytes, stream, arguments):
+        mirrored.append(ARGUMENT.unpack(ctypes.string_at(ctypes.c_void_p.from_address(arguments).value, ARGUMENT.size)))
+
+    with mock.patch("subcuber.runtime.mirror.launch", launch):
+        multiply(PretendGpuArrays(), a.T, a, c, Request(), 1.0, 3.0)
+    (gemm,), ((product, *_, target, _, _, _, _, _, alpha, _, beta, _, _, _),) = fake_gpu.work, mirrored
+    assert gemm.details["c"] == product != target == c.ctypes.data and (alpha, beta) == (1, 3)
+
+
+def test_copies_for_cublas_count_against_a_cap(fake_gpu):
+    a, b = empty(64, 2048)[:, ::2], empty(1024, 64)
+    PretendGpuArrays().matmul(a, b, max_workspace=a.nbytes + 4096)
+    assert fake_gpu.work[0].details["workspace"][1] == 4096
+
+
+def test_with_no_room_for_a_handle_the_library_multiplies_if_it_can(fake_gpu):
+    fake_gpu.cublas_create_status, fake_gpu.free_bytes, gpu = (
+        cublas.Status.NOT_INITIALIZED,
+        40 * 10**6,
+        PretendGpuArrays(),
+    )
+    with pytest.raises(DeviceMemoryError):
+        gpu.matmul(empty(64, 32), empty(32, 8))
+    with mock.patch.object(gpu, "add_product", return_value=True) as add_product:
+        result = gpu.matmul(empty(64, 32), empty(32, 8))
+    assert add_product.call_args.args[3] is result
+
+
+@on_backends("torch_cuda", "cupy")
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_librarys_product_takes_alpha_and_beta(backend, dtype, monkeypatch):
+    monkeypatch.setattr(our_cublas.CublasGemm, "__call__", mock.Mock(side_effect=DeviceMemoryError("no room")))
+    a, b, c = (
+        np.random.default_rng(0).integers(-3, 3, shape).astype(dtype) for shape in ((3, 9, 20), (20, 7), (3, 9, 7))
+    )
+    result = subcuber.matmul(*map(backend.put, (a, b, c)), alpha=0.5, beta=-2)
+    assert np.array_equal(backend.get(result), a @ b / 2 - 2 * c)
+
+
+@on_backends("torch_cuda")
+def test_a_plain_call_is_pytorchs_own_unless_that_would_round_more(backend, monkeypatch):
+    torch, gemm = backend.torch, mock.Mock(side_effect=AssertionError)
+    a, b = torch.randn(2, 256, 256, device="cuda")
+    with mock.patch.object(our_cublas.CublasGemm, "__call__", gemm):
+        assert subcuber.matmul(a, b).equal(a @ b)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    assert (
+        (subcuber.matmul(a, b) - a.double() @ b.double()).abs().max() < 1e-4 < (a @ b - a.double() @ b.double()).max()
+    )
+
+
+@on_backends("torch_cuda")
+@pytest.mark.parametrize("refusal", [RuntimeError("std::bad_alloc: out_of_memory"), MemoryError()], ids=repr)
+def test_auto_steps_down_when_a_plugged_in_allocator_refuses(backend, refusal, monkeypatch):
+    a, b = backend.torch.randn(2, 4096, 4096, device="cuda")
+    monkeypatch.setattr("subcuber.api.workspaces._SHORTAGES", {})
+    with mock.patch("torch.UntypedStorage", side_effect=refusal), generated_kernels() as launchers:
+        result = subcuber.matmul(a, b)
+    assert not launchers and backend.torch.allclose(result, a @ b, atol=1e-3)
+
+
+FAULTS = [
+    Case("torch", "complex64", Operand((4 * 10**6,), "dense", True), Operand((4 * 10**6,), "dense")),
+    Case("torch", "complex64", Operand((4, 10**6), "transposed", True), Operand((10**6,), "dense")),
+    Case("torch", "bfloat16", Operand((2048, 1, 4096), "dense"), Operand((4096, 4096), "dense")),
+    Case("torch", "float32", Operand((64, 10**6), "strided"), Operand((10**6, 64), "dense")),
+    Case("torch", "complex64", Operand((64, 10**6), "dense", True), Operand((10**6, 64), "dense")),
+]
+SMALL = [case for case in cases(7, 400, FLOATS[2:]) if max(np.prod(case.a.shape), np.prod(case.b.shape)) < 5000]
+
+
+@on_backends("torch_cuda")
+@pytest.mark.parametrize("case", FAULTS + SMALL, ids=str)
+def test_every_view_gives_the_librarys_result_with_no_kernel(backend, case):
+    torch = backend.torch
+    a, b = operands(case, lambda shape: torch.randn(shape, dtype=getattr(torch, case.dtype), device="cuda"))
+    expected = a @ b
+    with generated_kernels() as launchers:
+        results = subcuber.matmul(a, b), subcuber.matmul(a, b, expected.clone(), alpha=2, beta=-1)
+    tolerance = (0.02 if case.dtype == "bfloat16" else 1e-4) * max(a.shape[-1] ** 0.5, float(expected.abs().max()))
+    assert all((result - expected).abs().max() < tolerance for result in results)
+    assert not launchers or case not in FAULTS
