@@ -1,4 +1,4 @@
-"""One problem's operands, output and reference, on the GPU. Every entrant uses these same buffers."""
+"""One problem's operands, output and reference, on the GPU. Every implementation uses these same buffers."""
 
 from collections.abc import Callable
 

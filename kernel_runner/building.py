@@ -1,11 +1,11 @@
-"""Compiles the entrants of one problem."""
+"""Compiles the implementations of one problem."""
 
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from kernel_runner.results import Result
 from subcuber.errors import SubcuberError, ToolchainError
 from subcuber.runtime.compiling.build import Build, compile_many
@@ -24,8 +24,10 @@ def build_kernels(kernels: Iterable[Kernel], problem: Problem, target: str) -> d
 
 
 @contextmanager
-def building_libraries(entries: Iterable[tuple[Entrant, Result]], problem: Problem, target: str) -> Iterator[None]:
-    """Builds other libraries' entrants while the body runs. One that cannot be built is skipped, with the reason."""
+def building_libraries(
+    entries: Iterable[tuple[Implementation, Result]], problem: Problem, target: str
+) -> Iterator[None]:
+    """Builds other libraries' implementations while the body runs. One that cannot be built is skipped, with the reason."""
     threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
         builds = [(threads.submit(each.build, problem, target), result) for each, result in entries if each.build]

@@ -10,7 +10,7 @@ from kernel_runner.oracles import Errors
 from subcuber.runtime.compiling.compiler import Binary, compile_source
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.driver.memory import DeviceBuffer
-from subcuber.runtime.driver.module import Call, load_function
+from subcuber.runtime.driver.module import BoundLaunch, load_function
 from subcuber.spec.dtypes import BF16, C128, F16, F32, F64, DType
 from subcuber.spec.problem import Problem
 
@@ -95,7 +95,7 @@ class DataKernels:
     def _launch(self, name: str, *values: DeviceBuffer | int | float) -> None:
         function = load_function(self._device, self._cubin, name)
         with self._device.current():
-            Call(function, self._ctas, THREADS, 0, *map(_argument, values))(0)
+            BoundLaunch(function, self._ctas, THREADS, 0, *map(_argument, values))(0)
 
 
 def _argument(value: DeviceBuffer | int | float) -> Any:

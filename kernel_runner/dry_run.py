@@ -1,47 +1,49 @@
-"""With no GPU: compiles the entrants, and checks the generated ones' Plans on the interpreter at a reduced size."""
+"""With no GPU: compiles the implementations, and checks the generated ones' Plans on the interpreter at a reduced size."""
 
 from collections.abc import Sequence
 from functools import cache
 
 from kernel_runner.building import build_kernels, building_libraries
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from kernel_runner.interpreted import interpreted_checks
 from kernel_runner.oracles import LEAST_TRUSTED_K
 from kernel_runner.results import Result, Status
-from subcuber.choice.rates import H100, Hardware
-from subcuber.codegen.sizing import sizer_of
-from subcuber.errors import ScheduleError, SubcuberError
-from subcuber.plan.derive import derive_plan
+from subcuber.errors import SubcuberError
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.compiler import Binary
-from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import Gpu
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import H100, Profile, profile_for
 
 MIN_BLOCK_SIDE = 64
 
 _interpreted = cache(interpreted_checks)
 
 
-def dry_run(problem: Problem, entrants: Sequence[Entrant], gpu: Gpu) -> list[Result]:
-    """One result for each entrant, in order. A cap on the workspace is kept as on a card of an H100's size."""
-    hardware = H100._replace(gpu=gpu)
-    entrants = [_fitted(entrant, problem, hardware) for entrant in entrants]
-    results = [Result.of(entrant, problem, Status.COMPILED) for entrant in entrants]
-    with building_libraries(zip(entrants, results, strict=True), problem, gpu.target):
-        outcomes = build_kernels((entrant.kernel for entrant in entrants if entrant.is_generated), problem, gpu.target)
-    for entrant, result in zip(entrants, results, strict=True):
-        if entrant.build:
+def dry_run(problem: Problem, implementations: Sequence[Implementation], gpu: Gpu) -> list[Result]:
+    """One result for each implementation, in order. A cap on the workspace is kept as on a card of an H100's size."""
+    profile = profile_for(H100.name, gpu)
+    implementations = [_fitted(implementation, problem, profile) for implementation in implementations]
+    results = [Result.of(implementation, problem, Status.COMPILED) for implementation in implementations]
+    with building_libraries(zip(implementations, results, strict=True), problem, gpu.target):
+        outcomes = build_kernels(
+            (implementation.kernel for implementation in implementations if implementation.is_generated),
+            problem,
+            gpu.target,
+        )
+    for implementation, result in zip(implementations, results, strict=True):
+        if implementation.build:
             continue
-        if not entrant.is_generated:
+        if not implementation.is_generated:
             result.skip("it needs a GPU")
-        elif isinstance(outcome := outcomes[entrant.kernel], SubcuberError):
+        elif isinstance(outcome := outcomes[implementation.kernel], SubcuberError):
             result.stop(outcome)
         else:
-            plan = derive_plan(entrant.kernel, problem.layouts)
+            plan = derive_plan(implementation.kernel, problem.layouts)
             try:
-                sizer_of(plan, hardware.multiprocessors).panel(problem, entrant.max_workspace)
+                implementation.fitted_to(problem, profile)
             except SubcuberError as error:
                 result.skip(error)
             else:
@@ -49,15 +51,15 @@ def dry_run(problem: Problem, entrants: Sequence[Entrant], gpu: Gpu) -> list[Res
     return results
 
 
-def _fitted(entrant: Entrant, problem: Problem, hardware: Hardware) -> Entrant:
+def _fitted(implementation: Implementation, problem: Problem, profile: Profile) -> Implementation:
     try:
-        return entrant.fitted_to(problem, hardware)
-    except ScheduleError:  # its build gives the same reason
-        return entrant
+        return implementation.fitted_to(problem, profile)
+    except SubcuberError:  # the reason is given once it has been built
+        return implementation
 
 
 def _examine(plan: Plan, binary: Binary, problem: Problem, result: Result) -> None:
-    engine, functions = engine_for(plan.kernel.schedule), binary.resources.values()
+    engine, functions = plan.kernel.engine, binary.resources.values()
     result.registers = max(function.registers for function in functions)
     result.spill_bytes = sum(function.spill_bytes for function in functions)
     result.shared_bytes = engine.shared_bytes
@@ -65,9 +67,9 @@ def _examine(plan: Plan, binary: Binary, problem: Problem, result: Result) -> No
     m, k, n = plan.dims
     sides = zip((problem.m, problem.n, problem.k), (m, n, k), engine.granule, strict=True)
     m, n, k = (min(extent, blocks * max(unit, MIN_BLOCK_SIDE) - 1) for extent, blocks, unit in sides)
-    if plan.kernel.schedule.gram:
+    if plan.kernel.variant.gram:
         m = n = max(m, n)
-    if plan.kernel.accuracy is Accuracy.ELEMENT and plan.standby:  # long enough that the guard must let it run
+    if plan.kernel.accuracy is Accuracy.ELEMENT and plan.fallback:  # long enough that the guard must let it run
         k = max(k, min(problem.k, LEAST_TRUSTED_K + 1))
     fault, shares = _interpreted(plan, m, n, k)
     for share in shares:

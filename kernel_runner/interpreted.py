@@ -20,7 +20,7 @@ from kernel_runner.oracles import (
 from subcuber.plan.check.interpreter import interpret_with_marks
 from subcuber.plan.ir import Plan
 from subcuber.spec.dtypes import F64
-from subcuber.spec.schedule import Schedule
+from subcuber.spec.schedule import Kernel
 
 Draw = Callable[[tuple[int, int]], np.ndarray]  # takes a shape
 HALF_BITS = 16
@@ -28,25 +28,25 @@ HALF_BITS = 16
 
 def interpreted_checks(plan: Plan, m: int, n: int, k: int) -> tuple[str | None, list[float | None]]:
     """The first fault, and the share of C that the guard marked in each check."""
-    kernel, dtype, random = plan.kernel, plan.kernel.schedule.dtype, np.random.default_rng(0)
+    kernel, dtype, random = plan.kernel, plan.kernel.dtype, np.random.default_rng(0)
     if dtype.is_integer:
-        faults = (_whole_fault(plan, data, m, n, k) for data in whole_data(dtype, kernel.schedule.modulus))
+        faults = (_whole_fault(plan, data, m, n, k) for data in whole_data(dtype, kernel.variant.modulus))
         return next(filter(None, faults), None), []
     shares: list[float | None] = []
 
     def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         output, marks = interpret_with_marks(plan, a, b, is_hermitian=dtype.is_complex)
-        shares.append(None if marks is None else 1.0 if marks.refuse_all else float(marks.elements.mean()))
+        shares.append(None if marks is None else 1.0 if marks.fall_back else float(marks.elements.mean()))
         return output.astype(dtype.numpy)
 
     density = common_density([kernel], k)
     odds = (density / 2, 1 - density, density / 2)
-    a, b = drawn_operands(kernel.schedule, lambda shape: random.choice((-1.0, 0.0, 1.0), shape, p=odds), m, n, k)
+    a, b = drawn_operands(kernel, lambda shape: random.choice((-1.0, 0.0, 1.0), shape, p=odds), m, n, k)
     errors = Errors.between(product(a, b), widened(a) @ widened(b), integer_scale(density, dtype, k))
     if fault := integer_fault(errors, kernel, k) or guard_fault(shares[-1], kernel, k, "integers"):
         return fault, shares
 
-    a, b = drawn_operands(kernel.schedule, random.standard_normal, m, n, k)
+    a, b = drawn_operands(kernel, random.standard_normal, m, n, k)
     output, real = product(a, b), np.longdouble if dtype.real is F64 else np.float64
     if dtype.real is F64:
         rows, cols = sample_lines(m), sample_lines(n)
@@ -55,17 +55,17 @@ def interpreted_checks(plan: Plan, m: int, n: int, k: int) -> tuple[str | None, 
     return normal_fault(errors, kernel, k) or guard_fault(shares[-1], kernel, k, "normal data"), shares
 
 
-def drawn_operands(schedule: Schedule, draw: Draw, m: int, n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """In the schedule's dtype, with each part of a complex number drawn by itself."""
+def drawn_operands(kernel: Kernel, draw: Draw, m: int, n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """In the kernel's dtype, with each part of a complex number drawn by itself."""
 
     def matrix(rows: int, cols: int) -> np.ndarray:
-        parts = draw((rows, cols * schedule.dtype.parts)).astype(schedule.dtype.real.numpy)
-        return parts.view(schedule.dtype.numpy)
+        parts = draw((rows, cols * kernel.dtype.parts)).astype(kernel.dtype.real.numpy)
+        return parts.view(kernel.dtype.numpy)
 
     a = matrix(m, k)
-    if not schedule.gram:
+    if not kernel.variant.gram:
         return a, matrix(k, n)
-    return a, a.T.conj() if schedule.dtype.is_complex else a.T
+    return a, a.T.conj() if kernel.dtype.is_complex else a.T
 
 
 def widened(array: np.ndarray, real: type = np.float64) -> np.ndarray:
@@ -73,12 +73,12 @@ def widened(array: np.ndarray, real: type = np.float64) -> np.ndarray:
 
 
 def _whole_fault(plan: Plan, data: WholeData, m: int, n: int, k: int) -> str | None:
-    schedule, random = plan.kernel.schedule, np.random.default_rng(0)
+    kernel, random = plan.kernel, np.random.default_rng(0)
     a, b = drawn_operands(
-        schedule, lambda shape: data.least + (random.integers(-(2**63), 2**63, shape) & data.mask), m, n, k
+        kernel, lambda shape: data.least + (random.integers(-(2**63), 2**63, shape) & data.mask), m, n, k
     )
     output, _ = interpret_with_marks(plan, a, b)
-    return exact_fault(Errors.between(output, _whole_product(a, b, schedule.modulus), 1), data.name)
+    return exact_fault(Errors.between(output, _whole_product(a, b, kernel.variant.modulus), 1), data.name)
 
 
 def _whole_product(a: np.ndarray, b: np.ndarray, modulus: int | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""On a GPU: compiles the entrants, checks each against both oracles, and races those that are right."""
+"""On a GPU: compiles the implementations, checks each against both oracles, and races those that are right."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from cuda.bindings import driver
 
 from kernel_runner.bench import Bench, Judge
 from kernel_runner.building import build_kernels, building_libraries
-from kernel_runner.entrants import Entrant, Gemm, generated
+from kernel_runner.implementations import Gemm, Implementation, generated
 from kernel_runner.oracles import (
     Errors,
     common_density,
@@ -23,20 +23,19 @@ from kernel_runner.oracles import (
 )
 from kernel_runner.results import Result, Status
 from kernel_runner.telemetry import Telemetry
-from subcuber.choice.decision import hardware_of
 from subcuber.choice.split_k import useful_splits
+from subcuber.encodings import ENCODINGS
 from subcuber.errors import DeviceError, ScheduleError, SubcuberError
 from subcuber.runtime.driver.device import Device, checked
-from subcuber.runtime.timing import SUSTAINED, Contender, Effort, fastest, race, sustained_for
-from subcuber.spec.precision import Encoding
+from subcuber.runtime.timing import SUSTAINED, Effort, Workload, fastest, race, sustained_for
 from subcuber.spec.problem import Problem
 from subcuber.spec.rules import check_runs_on
 
 
 class _Variant(NamedTuple):
-    """An entrant at one split of k."""
+    """An implementation at one split of k."""
 
-    entrant: Entrant
+    implementation: Implementation
     result: Result
 
     @property
@@ -45,26 +44,28 @@ class _Variant(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    entrant: Entrant
+    implementation: Implementation
     result: Result
     gemm: Gemm
 
-    def contender(self, bench: Bench) -> Contender:
-        return Contender(partial(self.gemm, bench.pointers), partial(self.gemm.prepare, bench.pointers))
+    def workload(self, bench: Bench) -> Workload:
+        return Workload(partial(self.gemm, bench.pointers), partial(self.gemm.prepare, bench.pointers))
 
 
 def measure(
-    problem: Problem, entrants: Sequence[Entrant], device: Device, effort: Effort | None = SUSTAINED
+    problem: Problem, implementations: Sequence[Implementation], device: Device, effort: Effort | None = SUSTAINED
 ) -> list[Result]:
-    """One result for each entrant, in order. With no `effort`, they are checked and not timed.
+    """One result for each implementation, in order. With no `effort`, they are checked and not timed.
 
     Their schedules must agree on whether the product is a Gram matrix, and on its modulus.
     """
-    ((gram, modulus),) = {(each.kernel.schedule.gram, each.kernel.schedule.modulus) for each in entrants}
-    groups = [_variants(entrant, problem, device) for entrant in entrants]
+    ((gram, modulus),) = {(each.kernel.variant.gram, each.kernel.variant.modulus) for each in implementations}
+    groups = [_variants(implementation, problem, device) for implementation in implementations]
     variants = [variant for group in groups for variant in group]
     with building_libraries(variants, problem, device.target):
-        _compile([variant for variant in variants if variant.is_ok and variant.entrant.is_generated], problem, device)
+        _compile(
+            [variant for variant in variants if variant.is_ok and variant.implementation.is_generated], problem, device
+        )
     with closing(Bench(problem, device, gram, modulus)) as bench:
         loaded = _load([variant for variant in variants if variant.is_ok], bench)
         (_check_whole if problem.dtype.is_integer else _check)(loaded, bench)
@@ -74,33 +75,33 @@ def measure(
     return [_reported(group) for group in groups]
 
 
-def _variants(entrant: Entrant, problem: Problem, device: Device) -> list[_Variant]:
-    whole = _Variant(entrant, Result.of(entrant, problem, Status.OK))
-    if not entrant.is_generated:
+def _variants(implementation: Implementation, problem: Problem, device: Device) -> list[_Variant]:
+    whole = _Variant(implementation, Result.of(implementation, problem, Status.OK))
+    if not implementation.is_generated:
         return [whole]
     try:
-        check_runs_on(entrant.kernel, device.gpu)
-        entrant = entrant.fitted_to(problem, hardware_of(device))
-        _, *splits = useful_splits(entrant.kernel, problem, device.multiprocessors)
+        check_runs_on(implementation.kernel, device.gpu)
+        implementation = implementation.fitted_to(problem, device.profile)
+        _, *splits = useful_splits(implementation.kernel, problem, device.multiprocessors)
     except SubcuberError as error:
         whole.result.stop(error)
         return [whole]
-    others = (generated(entrant.kernel.using(split_k=parts), entrant.max_workspace) for parts in splits)
-    return [_Variant(each, Result.of(each, problem, Status.OK)) for each in (entrant, *others)]
+    others = (generated(implementation.kernel.using(split_k=parts), implementation.max_workspace) for parts in splits)
+    return [_Variant(each, Result.of(each, problem, Status.OK)) for each in (implementation, *others)]
 
 
 def _compile(variants: Sequence[_Variant], problem: Problem, device: Device) -> None:
-    outcomes = build_kernels((entrant.kernel for entrant, _ in variants), problem, device.target)
-    for entrant, result in variants:
-        if isinstance(outcome := outcomes[entrant.kernel], SubcuberError):
+    outcomes = build_kernels((implementation.kernel for implementation, _ in variants), problem, device.target)
+    for implementation, result in variants:
+        if isinstance(outcome := outcomes[implementation.kernel], SubcuberError):
             result.stop(outcome)
 
 
 def _load(variants: Sequence[_Variant], bench: Bench) -> list[_Loaded]:
     loaded = []
-    for entrant, result in variants:
+    for implementation, result in variants:
         try:
-            loaded.append(_Loaded(entrant, result, entrant.load(bench.problem, bench.device)))
+            loaded.append(_Loaded(implementation, result, implementation.load(bench.problem, bench.device)))
         except DeviceError as error:
             result.stop(error)
         except SubcuberError as error:
@@ -115,24 +116,23 @@ def _load(variants: Sequence[_Variant], bench: Bench) -> list[_Loaded]:
 
 
 def _check(loaded: Sequence[_Loaded], bench: Bench) -> None:
-    """Normal data comes first, since entrants tune on it."""
+    """Normal data comes first, since implementations tune on it."""
     k = bench.problem.k
     judge = bench.use_normal_data()
     for each in loaded:
         if errors := _run_once(each, bench, judge):
             each.result.rel_error = errors.relative if math.isfinite(errors.relative) else None
-            _conclude(each, bench, normal_fault(errors, each.entrant.kernel, k), "normal data")
+            _conclude(each, bench, normal_fault(errors, each.implementation.kernel, k), "normal data")
     # A floating-point scheme may need integers so sparse that a residue kernel's guard would rightly refuse them.
     by_density: dict[float, list[_Loaded]] = {}
-    for is_exact in (False, True):
-        alike = [each for each in _still_ok(loaded) if each.entrant.kernel.schedule.precision.is_exact == is_exact]
-        if alike:
-            by_density.setdefault(common_density((each.entrant.kernel for each in alike), k), []).extend(alike)
+    for encoding in ENCODINGS.values():
+        if alike := [each for each in _still_ok(loaded) if each.implementation.kernel.encoding is encoding]:
+            by_density.setdefault(common_density((each.implementation.kernel for each in alike), k), []).extend(alike)
     for density, sharing in by_density.items():
         judge = bench.use_integers(density)
         for each in sharing:
             if errors := _run_once(each, bench, judge):
-                _conclude(each, bench, integer_fault(errors, each.entrant.kernel, k), "integers")
+                _conclude(each, bench, integer_fault(errors, each.implementation.kernel, k), "integers")
 
 
 def _check_whole(loaded: Sequence[_Loaded], bench: Bench) -> None:
@@ -146,11 +146,13 @@ def _check_whole(loaded: Sequence[_Loaded], bench: Bench) -> None:
 
 def _conclude(each: _Loaded, bench: Bench, output_fault: str | None, data: str) -> None:
     """Of the call that has just run."""
-    share = bench.marked_share() if each.entrant.leaves_verdict else None
+    share = bench.marked_share() if each.implementation.leaves_status else None
     each.result.note_marks(share)
-    if each.entrant.is_generated and each.entrant.kernel.schedule.gram:  # a library's GEMM promises no symmetry
+    if (
+        each.implementation.is_generated and each.implementation.kernel.variant.gram
+    ):  # a library's GEMM promises no symmetry
         output_fault = output_fault or symmetry_fault(bench.count_asymmetric(), data)
-    if fault := output_fault or guard_fault(share, each.entrant.kernel, bench.problem.k, data):
+    if fault := output_fault or guard_fault(share, each.implementation.kernel, bench.problem.k, data):
         each.result.fail(fault)
 
 
@@ -160,7 +162,7 @@ def _run_once(each: _Loaded, bench: Bench, judge: Judge) -> Errors | None:
         each.gemm.prepare(bench.pointers, 0)
         bench.c.fill_with_nan()
         each.gemm(bench.pointers, 0)
-        if each.entrant.leaves_upper:
+        if each.implementation.leaves_upper:
             bench.mirror_lower()
         return judge()
     except (DeviceError, ScheduleError) as error:
@@ -169,31 +171,29 @@ def _run_once(each: _Loaded, bench: Bench, judge: Judge) -> Errors | None:
         with bench.device.current():
             checked(driver.cuCtxSynchronize())
     except DeviceError as error:  # a refused launch passes, but a fault ends the process's use of the GPU
-        raise DeviceError(f"{each.entrant.name} failed on the GPU: {error}") from None
+        raise DeviceError(f"{each.implementation.name} failed on the GPU: {error}") from None
     return None
 
 
 def _finalists(groups: Sequence[Sequence[_Variant]], loaded: Sequence[_Loaded], bench: Bench) -> list[_Loaded]:
-    """Each entrant's fastest split of k. One wrong split rules the entrant out."""
+    """Each implementation's fastest split of k. One wrong split rules the implementation out."""
     finalists = []
     for group in groups:
         own = [each for each in _still_ok(loaded) if any(each.result is result for _, result in group)]
         if own and _reported(group).status is Status.OK:
-            finalists.append(own[fastest(bench.device, [each.contender(bench) for each in own])])
+            finalists.append(own[fastest(bench.device, [each.workload(bench) for each in own])])
     return finalists
 
 
 def _time(finalists: Sequence[_Loaded], bench: Bench, effort: Effort) -> None:
     if not finalists:
         return
-    if all(
-        each.entrant.kernel.schedule.encoding is Encoding.NONE for each in finalists
-    ):  # others reach the power limit
+    if not any(each.implementation.kernel.precision.converts for each in finalists):  # those reach the power limit
         effort = sustained_for(bench.problem.dtype, effort)
     with Telemetry(bench.device) as telemetry:
-        timings = race(bench.device, [each.contender(bench) for each in finalists], effort)
+        timings = race(bench.device, [each.workload(bench) for each in finalists], effort)
     pairs = list(zip(finalists, timings, strict=True))
-    baseline_ms = min((timing.median_ms for each, timing in pairs if each.entrant.is_baseline), default=None)
+    baseline_ms = min((timing.median_ms for each, timing in pairs if each.implementation.is_baseline), default=None)
     for (_, result, _), timing in pairs:
         result.median_ms, result.spread = timing.median_ms, timing.spread
         result.gflops = bench.problem.flops / timing.median_ms / 1e6

@@ -1,10 +1,10 @@
-"""What became of one entrant on one problem. The fields are the keys of --json and the columns of --csv."""
+"""What became of one implementation on one problem. The fields are the keys of --json and the columns of --csv."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from subcuber.errors import DeviceMemoryError, ScheduleError, SubcuberError
 from subcuber.spec.problem import Problem
 
@@ -53,11 +53,11 @@ class Result:
     modulus: int | None = None
 
     @classmethod
-    def of(cls, entrant: Entrant, problem: Problem, status: Status) -> "Result":
-        schedule = entrant.kernel.schedule
+    def of(cls, implementation: Implementation, problem: Problem, status: Status) -> "Result":
+        guard, variant = implementation.kernel.guard, implementation.kernel.variant
         return cls(
-            kernel=entrant.name,
-            level=entrant.kernel.level,
+            kernel=implementation.name,
+            level=implementation.kernel.level,
             status=status,
             dtype=problem.dtype.name,
             m=problem.m,
@@ -65,15 +65,15 @@ class Result:
             k=problem.k,
             experts=problem.batch,
             layout=layout_name(problem),
-            split_k=schedule.split_k,
-            streams=schedule.streams,
-            packed_b=schedule.packed_b,
-            scaling=entrant.kernel.is_guarded and not schedule.precision.is_exact,
-            accuracy=entrant.kernel.accuracy,
-            max_workspace=entrant.max_workspace,
-            groups=schedule.groups if schedule.precision.is_exact else None,
-            gram=schedule.gram,
-            modulus=schedule.modulus,
+            split_k=variant.split_k,
+            streams=variant.streams,
+            packed_b=variant.packed_b,
+            scaling=guard is not None and guard.largest_scale is not None,
+            accuracy=implementation.kernel.accuracy,
+            max_workspace=implementation.max_workspace,
+            groups=variant.plane_groups if implementation.kernel.planes.total > 1 else None,
+            gram=variant.gram,
+            modulus=variant.modulus,
         )
 
     def skip(self, reason: object) -> None:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import click
 
 import subcuber
+from subcuber.runtime.arrays.base import Shape
 
 FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 INTEGERS = ("int32", "int64")
@@ -23,10 +24,8 @@ VIEWS = ("dense", "dense", "dense", "transposed", "transposed", "strided", "offs
 MOST_ELEMENTS, MOST_TERMS = 7 * 10**7, 2 * 10**11
 HOST_SECONDS, TURN_SECONDS, ROUNDS = 40e-6, 5e-3, 5
 
-Shape = tuple[int, ...]
 
-
-class Operand(NamedTuple):
+class Array(NamedTuple):
     shape: Shape
     view: str
     is_conjugated: bool = False
@@ -35,11 +34,11 @@ class Operand(NamedTuple):
         return "x".join(map(str, self.shape)) + f" {self.view}" * (self.view != "dense") + " conj" * self.is_conjugated
 
 
-class Case(NamedTuple):
+class SweepCall(NamedTuple):
     library: str
     dtype: str
-    a: Operand
-    b: Operand  # with the view "gram", it is a's transpose
+    a: Array
+    b: Array  # with the view "gram", it is a's transpose
     has_out: bool = False
 
     def __str__(self) -> str:
@@ -79,7 +78,7 @@ def _shapes(draw: random.Random) -> tuple[Shape, Shape, bool]:
     return draw.choice(kinds)
 
 
-def cases(seed: int, count: int, dtypes: tuple[str, ...]) -> Iterator[Case]:
+def cases(seed: int, count: int, dtypes: tuple[str, ...]) -> Iterator[SweepCall]:
     draw = random.Random(seed)
     while count:
         a, b, is_gram = _shapes(draw)
@@ -90,14 +89,14 @@ def cases(seed: int, count: int, dtypes: tuple[str, ...]) -> Iterator[Case]:
         dtype = draw.choice(dtypes)
         library = "cupy" if dtype in INTEGERS or (dtype != "bfloat16" and draw.random() < 0.2) else "torch"
         odds = 0.4 if library == "torch" and dtype.startswith("complex") else 0  # only PyTorch has conjugated views
-        left = Operand(a, draw.choice(VIEWS), draw.random() < odds)
-        right = Operand(b, "gram" if is_gram else draw.choice(VIEWS), draw.random() < odds)
-        yield Case(library, dtype, left, right, len(a) + len(b) > 2 and draw.random() < 0.2)
+        left = Array(a, draw.choice(VIEWS), draw.random() < odds)
+        right = Array(b, "gram" if is_gram else draw.choice(VIEWS), draw.random() < odds)
+        yield SweepCall(library, dtype, left, right, len(a) + len(b) > 2 and draw.random() < 0.2)
         count -= 1
 
 
-def operands(case: Case, fill: Callable[[Shape], Any]) -> tuple[Any, Any]:
-    def viewed(operand: Operand) -> Any:
+def operands(case: SweepCall, fill: Callable[[Shape], Any]) -> tuple[Any, Any]:
+    def viewed(operand: Array) -> Any:
         *outer, last = operand.shape
         if operand.view == "transposed" and outer:
             return fill((*outer[:-1], last, outer[-1])).swapaxes(-1, -2)
@@ -110,7 +109,7 @@ def operands(case: Case, fill: Callable[[Shape], Any]) -> tuple[Any, Any]:
     return a.conj() if case.a.is_conjugated else a, b.conj() if case.b.is_conjugated else b
 
 
-def measure(case: Case) -> tuple[float, float]:
+def measure(case: SweepCall) -> tuple[float, float]:
     """The library's seconds for a call and ours, by the host's clock. Raises if the results differ."""
     import cupy
     import torch
@@ -148,7 +147,7 @@ def measure(case: Case) -> tuple[float, float]:
     return theirs, ours
 
 
-def report(case: Case) -> bool:
+def report(case: SweepCall) -> bool:
     """Prints the case's times, and tells whether they keep the promise."""
     theirs, ours = measure(case)
     holds = ours <= (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
@@ -161,9 +160,9 @@ def report(case: Case) -> bool:
 @click.option("--calls", default=200, help="Of floating-point types. A quarter as many multiply integers.")
 def main(seed: int, calls: int) -> None:
     """Prints the library's time and ours, for each call."""
-    verdicts = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
-    print(f"{sum(verdicts)} of {len(verdicts)} calls keep the promise")
-    sys.exit(not all(verdicts))
+    statuss = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
+    print(f"{sum(statuss)} of {len(statuss)} calls keep the promise")
+    sys.exit(not all(statuss))
 
 
 if __name__ == "__main__":

@@ -10,13 +10,14 @@ import pytest
 import kernel_runner.cli
 import subcuber.cli
 from subcuber.choice.tunings import tuned_for
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel, list_kernels
+from subcuber.kernels.planner import derive_plan
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import BF16, F32
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.request import Request
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "ArtifactEval.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -80,7 +81,7 @@ def test_the_schedule_file_gives_kernels():
 def test_the_tuning_file_is_read(tuning_file):
     (text,) = blocks("json")
     tuning_file.write_text(text)
-    winner = tuned_for("NVIDIA H100 80GB HBM3", Problem.row_major(F32, 4096, 4096, 4096), Accuracy.ELEMENT)
+    winner = tuned_for("NVIDIA H100 80GB HBM3", Problem.row_major(F32, 4096, 4096, 4096), Request())
     assert find_kernel(winner.kernel).accuracy is Accuracy.ELEMENT
 
 

@@ -11,12 +11,12 @@ import click
 from kernel_runner.cli.reports import describe_schemes, read_plot_output, write_reports
 from kernel_runner.cli.run import run_on_gpu, run_without_gpu
 from kernel_runner.cli.selection import Selection
-from kernel_runner.entrants import ignore_emulation_variables
+from kernel_runner.implementations import ignore_emulation_variables
 from kernel_runner.results import Status
 from kernel_runner.telemetry import describe_machine
 from subcuber.cli import options
 from subcuber.cli.outputs import Output, check_distinct
-from subcuber.cli.products import Product
+from subcuber.cli.products import ProductKind
 from subcuber.cli.shell import SETTINGS
 from subcuber.errors import DeviceError, NoDeviceError
 from subcuber.runtime.driver.device import Device, get_device
@@ -59,7 +59,7 @@ MODES = click.Choice(("auto", "cuda", "cpu"), case_sensitive=False)
 @click.option("--plot", type=FIGURE, help="Draw the speed-ups: .png, .svg or .pdf.")
 def command(
     problems: Sequence[Problem],
-    product: Product,
+    product: ProductKind,
     gpu: Gpu | None,
     levels: Sequence[int] | None,
     regex: re.Pattern[str] | None,
@@ -101,16 +101,18 @@ def command(
     if only_list:
         click.echo("\n".join(selection.names()))
         return 0
-    entrants = selection.entrants()
+    implementations = selection.implementations()
     # A report on stdout has it to itself, so that another program can read it.
     with redirect_stdout(sys.stderr if any(output.is_stdout for output in reports.values()) else sys.stdout):
         if device:
             effort = SUSTAINED._replace(warmup=warmup, iterations=iterations)
-            results = run_on_gpu(problems, entrants, gpu, device, effort)
+            results = run_on_gpu(problems, implementations, gpu, device, effort)
         else:
-            results = run_without_gpu(problems, entrants, gpu, why_not)
+            results = run_without_gpu(problems, implementations, gpu, why_not)
     if reports:
-        context = describe_machine(device) | {"gpu_arch": gpu.name} | describe_schemes(sources, entrants, results)
+        context = (
+            describe_machine(device) | {"gpu_arch": gpu.name} | describe_schemes(sources, implementations, results)
+        )
         write_reports(reports, results, context)
     return int(any(result.status is Status.WRONG for result in results))
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from kernel_runner.records import as_csv, as_json
 from kernel_runner.results import Result, Status
 from subcuber.cli.outputs import Output, read_output
 from subcuber.cli.values import SchemeSource
+from subcuber.kernels.catalog import DEFAULT_SCHEMES
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import DEFAULT_SCHEMES
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 ENCODERS = {"--json": as_json, "--csv": as_csv}
@@ -28,11 +28,11 @@ def read_plot_output(text: str) -> Output:
 
 
 def describe_schemes(
-    given: Sequence[SchemeSource], entrants: Sequence[Entrant], results: Sequence[Result]
+    given: Sequence[SchemeSource], implementations: Sequence[Implementation], results: Sequence[Result]
 ) -> dict[str, list[str | None]]:
     """The schemes of the kernels that were not skipped, as they were typed, and each one's key."""
     tried = {result.kernel for result in results if result.status is not Status.SKIPPED}
-    kernels = [entrant.kernel for entrant in entrants if entrant.name in tried]
+    kernels = [implementation.kernel for implementation in implementations if implementation.name in tried]
     if given:
         used = given[: max((kernel.level for kernel in kernels), default=0)]
     else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from kernel_runner.dry_run import dry_run
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from kernel_runner.results import Result
 from kernel_runner.table import COMPILED, TIMED, format_table
 from subcuber.runtime.compiling.toolchain import find_toolchain
@@ -16,7 +16,7 @@ from subcuber.spec.problem import Problem
 
 
 def run_on_gpu(
-    problems: Sequence[Problem], entrants: Sequence[Entrant], gpu: Gpu, device: Device, effort: Effort
+    problems: Sequence[Problem], implementations: Sequence[Implementation], gpu: Gpu, device: Device, effort: Effort
 ) -> list[Result]:
     # These import cuBLAS's bindings, which is slow.
     from kernel_runner.bench import check_fits
@@ -24,7 +24,7 @@ def run_on_gpu(
 
     find_toolchain().check_target(device.target)
     for problem in problems:
-        check_fits(problem, device, entrants[0].kernel.schedule.gram)
+        check_fits(problem, device, implementations[0].kernel.variant.gram)
     click.echo(f"Device: {device.name} ({device.target}, {device.multiprocessors} SMs)")
     family = gpu_named(gpu.family)
     if family.capability < device.capability and family is not HOPPER:
@@ -33,17 +33,19 @@ def run_on_gpu(
         click.echo(f"This card is not {gpu.name}: the kernels that it can run are compiled for {device.target}.")
     results = []
     for problem in problems:
-        results += (rows := measure(problem, entrants, device, effort))
+        results += (rows := measure(problem, implementations, device, effort))
         click.echo(f"\n{format_table(rows, TIMED)}")
     return results
 
 
-def run_without_gpu(problems: Sequence[Problem], entrants: Sequence[Entrant], gpu: Gpu, why: str) -> list[Result]:
+def run_without_gpu(
+    problems: Sequence[Problem], implementations: Sequence[Implementation], gpu: Gpu, why: str
+) -> list[Result]:
     find_toolchain().check_target(gpu.target)
     click.echo(f"No GPU ({why}), so nothing is timed.")
     click.echo(f"Kernels are compiled for {gpu.target}, and their Plans checked on the interpreter at a reduced size.")
     results = []
     for problem in problems:
-        results += (rows := dry_run(problem, entrants, gpu))
+        results += (rows := dry_run(problem, implementations, gpu))
         click.echo(f"\n{format_table(rows, COMPILED)}")
     return results

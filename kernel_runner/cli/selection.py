@@ -1,16 +1,16 @@
-"""Which entrants the options select, and which run beside them."""
+"""Which implementations the options select, and which run beside them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernel_runner.entrants import Entrant, baselines, generated, library_entrants
+from kernel_runner.implementations import Implementation, baselines, generated, library_implementations
 from subcuber.cli.choosing import giving, refusal, warn_of_unused
-from subcuber.cli.products import Product
+from subcuber.cli.products import ProductKind
 from subcuber.errors import ScheduleError
+from subcuber.kernels.catalog import list_kernels
 from subcuber.scheme import Scheme
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import DType
 from subcuber.spec.gpus import Gpu
 from subcuber.spec.precision import Accuracy
@@ -30,25 +30,28 @@ class Selection:
     scaling: bool = False
     accuracy: Accuracy | None = None
     max_workspace: int | None = None
-    product: Product = field(default_factory=Product)
+    product: ProductKind = field(default_factory=ProductKind)
 
     def names(self) -> list[str]:
-        """Of the selected entrants that can exist."""
-        return [entrant.name for entrant, error in self._checked() if not error]
+        """Of the selected implementations that can exist."""
+        return [implementation.name for implementation, error in self._checked() if not error]
 
-    def _checked(self) -> list[tuple[Entrant, ScheduleError | None]]:
-        """The selected entrants, each with the reason why it cannot exist, if so. Raises the first if none can."""
-        checked = [(entrant, refusal(entrant.kernel) if entrant.is_generated else None) for entrant in self._selected()]
-        kernels = [entrant.kernel for entrant, error in checked if not error]
+    def _checked(self) -> list[tuple[Implementation, ScheduleError | None]]:
+        """The selected implementations, each with the reason why it cannot exist, if so. Raises the first if none can."""
+        checked = [
+            (implementation, refusal(implementation.kernel) if implementation.is_generated else None)
+            for implementation in self._selected()
+        ]
+        kernels = [implementation.kernel for implementation, error in checked if not error]
         if not kernels:
             raise next(error for _, error in checked if error)
         warn_of_unused(kernels, self.schemes, self.streams)
         return checked
 
-    def _selected(self) -> list[Entrant]:
-        candidates = self._candidates(self.levels, self.schedule_file)
+    def _selected(self) -> list[Implementation]:
+        candidates = self._candidates(self.levels, self.schedule_file, self.product)
         if found := self._matching(candidates) or (self.regex and self._matching(self._baselines())):
-            if able := [entrant for entrant in found if self._can_keep_accuracy(entrant.kernel)]:
+            if able := [implementation for implementation in found if self._can_keep_accuracy(implementation.kernel)]:
                 return able
             giving([found[0].kernel], self.accuracy)  # raises the reason
         where = f"{self.dtype} on {self.gpu.name} at level {', '.join(map(str, self.levels))}"
@@ -59,34 +62,50 @@ class Selection:
             )
         raise ScheduleError(f"there is no kernel{source} for {where}")
 
-    def entrants(self) -> list[Entrant]:
-        """The baselines, level 0 and the selected ones. Of level 0, a regex leaves syrk and one classical kernel."""
-        selected = [entrant for entrant, _ in self._checked()]  # a refused one gets a row that says why
-        level_0 = self._candidates([0], None)
-        if self.regex:
-            needs_plain = any(not entrant.is_baseline for entrant in selected)
-            classical = [entrant for entrant in level_0 if entrant.is_generated and _is_classical(entrant.kernel)]
-            level_0 = [*(entrant for entrant in level_0 if entrant.leaves_upper), *classical[:1]] if needs_plain else []
+    def implementations(self) -> list[Implementation]:
+        """The baselines, level 0 and the selected ones. Of level 0, a filter leaves syrk and the first kernel."""
+        selected = [implementation for implementation, _ in self._checked()]  # a refused one gets a row that says why
+        level_0 = self._candidates([0], None, self.product._replace(encoding=None))
+        if self.regex or self.product.encoding:
+            needs_plain = any(not implementation.is_baseline for implementation in selected)
+            classical = [implementation for implementation in level_0 if implementation.is_generated]
+            level_0 = (
+                [*(implementation for implementation in level_0 if implementation.leaves_upper), *classical[:1]]
+                if needs_plain
+                else []
+            )
         # A user's schedule takes the place of a built-in one with its name.
-        return list({entrant.name: entrant for entrant in (*self._baselines(), *level_0, *selected)}.values())
+        return list(
+            {
+                implementation.name: implementation for implementation in (*self._baselines(), *level_0, *selected)
+            }.values()
+        )
 
-    def _baselines(self) -> list[Entrant]:
+    def _baselines(self) -> list[Implementation]:
         return baselines(self.dtype, self.product.gram, self.product.tf32)
 
-    def _candidates(self, levels: Sequence[int], schedule_file: Path | None) -> list[Entrant]:
+    def _candidates(
+        self, levels: Sequence[int], schedule_file: Path | None, product: ProductKind
+    ) -> list[Implementation]:
         kernels = list_kernels(self.gpu, self.dtype, levels, self.schemes, schedule_file, self.product.tf32)
-        has_libraries = 0 in levels and not schedule_file
+        has_libraries = 0 in levels and not (schedule_file or product.encoding)
         libraries = (
-            library_entrants(self.gpu, self.dtype, self.product.gram, self.product.tf32) if has_libraries else []
+            library_implementations(self.gpu, self.dtype, self.product.gram, self.product.tf32) if has_libraries else []
         )
-        return [*libraries, *(generated(self._configured(kernel), self.max_workspace) for kernel in kernels)]
+        return [
+            *libraries,
+            *(generated(self._configured(kernel), self.max_workspace) for kernel in product.kernels(kernels)),
+        ]
 
-    def _matching(self, entrants: list[Entrant]) -> list[Entrant]:
-        return [entrant for entrant in entrants if not self.regex or self.regex.search(entrant.name)]
+    def _matching(self, implementations: list[Implementation]) -> list[Implementation]:
+        return [
+            implementation
+            for implementation in implementations
+            if not self.regex or self.regex.search(implementation.name)
+        ]
 
     def _configured(self, kernel: Kernel) -> Kernel:
-        kernel = self.product.kernel(kernel)
-        if _is_classical(kernel) and not kernel.is_tf32:
+        if kernel.is_classical:
             return kernel
         if self.accuracy and self._can_keep_accuracy(kernel):
             kernel = kernel.giving(self.accuracy)
@@ -95,8 +114,4 @@ class Selection:
         return kernel.on_streams(self.streams).using(packed_b=self.packed_b)
 
     def _can_keep_accuracy(self, kernel: Kernel) -> bool:
-        return self.accuracy is None or kernel.best_accuracy.keeps(self.accuracy)
-
-
-def _is_classical(kernel: Kernel) -> bool:
-    return kernel.level == 0 and not kernel.schedule.precision.is_exact
+        return self.accuracy is None or kernel.can_give(self.accuracy)

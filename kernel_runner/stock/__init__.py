@@ -1,1 +1,1 @@
-"""Level-0 entrants from unmodified CUTLASS: declared by its own emitters, and built with nvcc."""
+"""Level-0 implementations from unmodified CUTLASS: declared by its own emitters, and built with nvcc."""

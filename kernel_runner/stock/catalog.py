@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-from subcuber.spec.catalog import list_kernels
+from subcuber.encodings.native.portable import portable_engine
+from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import F32, F64, DType
-from subcuber.spec.engines import engine_for
-from subcuber.spec.engines.portable import portable_engine
-from subcuber.spec.engines.small_tiles import SmallTiles
 from subcuber.spec.gpus import AMPERE, HOPPER, Gpu, gpu_named
-from subcuber.spec.schedule import Form, Schedule, Tile
+from subcuber.spec.schedule import Form, Kernel, Tile
 
 SCALAR = Tile(1, 1, 1)  # the instruction of a kernel that uses no tensor cores
 
@@ -49,14 +47,15 @@ def stock_kernels(gpu: Gpu, dtype: DType) -> list[StockKernel]:
         shape = HOPPER_SHAPES[dtype]
         return [StockKernel(f"hopper_{dtype}_cutlass_{shape.tile.m}x{shape.tile.n}", dtype, shape)]
     return [
-        StockKernel(plain.name.replace("_plain_", "_cutlass_", 1), dtype, _same_shape(plain.schedule))
+        StockKernel(plain.name.replace("_plain_", "_cutlass_", 1), dtype, _same_shape(plain))
         for plain in list_kernels(gpu, dtype, [0])
-        if not plain.schedule.precision.is_exact and not isinstance(engine_for(plain.schedule), SmallTiles)
+        if plain.is_classical and not plain.engine.is_for_small_products
     ]
 
 
-def _same_shape(schedule: Schedule) -> Threadblock | WarpSpecialized:
+def _same_shape(kernel: Kernel) -> Threadblock | WarpSpecialized:
+    schedule = kernel.schedule
     if schedule.form:
         return WarpSpecialized(schedule.form, schedule.tile, schedule.cluster)
-    engine, capability = portable_engine(schedule), gpu_named(schedule.gpu).capability
+    engine, capability = portable_engine(kernel), gpu_named(schedule.gpu).capability
     return Threadblock(capability, schedule.tile, engine.warp_tile, engine.instruction, schedule.stages)

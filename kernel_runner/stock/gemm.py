@@ -15,13 +15,13 @@ from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Problem
 
 
-class Operand(ctypes.Structure):
+class StockOperand(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("pitch", ctypes.c_int64), ("batch_stride", ctypes.c_int64))
 
 
-class Call(ctypes.Structure):
+class StockCall(ctypes.Structure):
     _fields_ = (
-        *((name, Operand) for name in "abc"),
+        *((name, StockOperand) for name in "abc"),
         *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "multiprocessors")),
     )
 
@@ -43,7 +43,7 @@ def load_launcher(library: bytes) -> Any:
         file.write(library)
         file.flush()
         launcher = ctypes.CDLL(file.name).stock_gemm
-    launcher.argtypes, launcher.restype = (ctypes.POINTER(Call), ctypes.c_void_p), ctypes.c_char_p
+    launcher.argtypes, launcher.restype = (ctypes.POINTER(StockCall), ctypes.c_void_p), ctypes.c_char_p
     return launcher
 
 
@@ -53,8 +53,8 @@ class StockGemm:
     def __init__(self, kernel: StockKernel, problem: Problem, device: Device) -> None:
         self._device = device
         self._launcher = load_launcher(build_stock(kernel, problem, device.target))
-        operands = (Operand(None, pitch(strides), strides.batch) for strides in (problem.a, problem.b, problem.c))
-        self._call = Call(*operands, problem.m, problem.n, problem.k, problem.batch, device.multiprocessors)
+        operands = (StockOperand(None, pitch(strides), strides.batch) for strides in (problem.a, problem.b, problem.c))
+        self._call = StockCall(*operands, problem.m, problem.n, problem.k, problem.batch, device.multiprocessors)
 
     def prepare(self, pointers: Pointers, stream: int) -> None:
         """CUTLASS takes its operands as they are."""

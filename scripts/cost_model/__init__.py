@@ -1,1 +1,1 @@
-"""Measures kernels on random shapes, and fits the constants of subcuber/choice/rates.py to the times."""
+"""Measures kernels on random shapes, and fits the rates of subcuber/spec/h100.toml to the times."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from kernel_runner.entrants import ignore_emulation_variables
+from kernel_runner.implementations import ignore_emulation_variables
 from kernel_runner.records import rows_as_csv
 from kernel_runner.telemetry import describe_machine
 from scripts.cost_model.fit import Sample, report

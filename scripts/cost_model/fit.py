@@ -8,13 +8,13 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from subcuber.choice.cost import kernel_geometry, predict, predict_cublas
-from subcuber.choice.rates import RATES, Hardware, Rates
+from subcuber.kernels.catalog import find_kernel
 from subcuber.plan.geometry import Geometry
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import dtype_named
-from subcuber.spec.gpus import HOPPER
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import H100, Profile, Rates, profile_for
+from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family
 
 PULL = 0.02  # toward the present rates, which settles those that the samples say little about
@@ -29,7 +29,7 @@ _kernel_named = cache(find_kernel)
 
 class Sample(NamedTuple):
     problem: Problem
-    hardware: Hardware
+    profile: Profile
     geometry: Geometry | None  # None for cuBLAS
     seconds: float
     weight: float = 1  # longer turns have less noise
@@ -37,29 +37,33 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, row: Mapping[str, str]) -> "Sample":
         problem = Problem.row_major(dtype_named(row["dtype"]), int(row["m"]), int(row["n"]), int(row["k"]))
-        hardware = Hardware(HOPPER, int(row["multiprocessors"]), float(row["memory_rate"]))
+        profile = profile_for(H100.name, H100.gpu, int(row["multiprocessors"]), float(row["memory_rate"]))
         geometry = None
         if not row["kernel"].startswith("cublas"):
-            kernel = _kernel_named(row["kernel"]).using(split_k=int(row["split_k"]), groups=int(row.get("groups", 1)))
+            kernel = _kernel_named(row["kernel"]).using(
+                split_k=int(row["split_k"]), plane_groups=int(row.get("groups", 1))
+            )
             kernel = kernel.giving(Accuracy(row.get("accuracy", kernel.accuracy)))
-            geometry = kernel_geometry(kernel, problem, hardware)
+            geometry = kernel_geometry(kernel, problem, profile)
         weight = max(float(row.get("turn_ms", 0)) / SHORT_TURN_MS, 1) ** 0.5
-        return cls(problem, hardware, geometry, float(row["median_ms"]) / 1000, weight)
+        return cls(problem, profile, geometry, float(row["median_ms"]) / 1000, weight)
 
     @property
-    def operand_size(self) -> int:
-        """The key of its rates: 1 for a residue kernel, whatever its dtype."""
-        return (self.geometry.engine.precision.operand if self.geometry else self.problem.dtype).size
+    def kind(self) -> str:
+        """The table of the profile that has its rates."""
+        kernel, profile = self.geometry and self.geometry.plan.kernel, self.profile
+        own = kernel.encoding.rates(kernel, profile) if kernel else profile.native_rates(self.problem.dtype)
+        return next(name for name, rates in profile.rates.items() if rates is own)
 
     @property
-    def is_contender(self) -> bool:
+    def is_candidate(self) -> bool:
         """On Hopper, "auto" takes cuBLAS or our own products, and nothing between."""
         return self.geometry is None or self.geometry.plan.kernel.schedule.family is not Family.CUBLAS_LEAF
 
     def predicted(self, rates: Rates) -> float:
         if self.geometry is None:
-            return predict_cublas(self.problem, self.hardware, rates).total
-        return predict(self.geometry, self.hardware, rates).total
+            return predict_cublas(self.problem, self.problem.layouts, self.profile, Request(), rates).total
+        return predict(self.geometry, self.profile, rates).total
 
 
 def log_errors(samples: Sequence[Sample], rates: Rates) -> np.ndarray:
@@ -67,8 +71,8 @@ def log_errors(samples: Sequence[Sample], rates: Rates) -> np.ndarray:
 
 
 def fit_rates(samples: Sequence[Sample]) -> Rates:
-    """The samples have one size of operand."""
-    present = np.array(RATES[samples[0].operand_size])
+    """The samples are of one kind."""
+    present = np.array(H100.rates[samples[0].kind])
     is_cublas = np.array([sample.geometry is None for sample in samples])
     weights = np.array([sample.weight for sample in samples])
     is_free = np.array([name not in FIXED for name in Rates._fields])
@@ -85,24 +89,25 @@ def fit_rates(samples: Sequence[Sample]) -> Rates:
 
 
 def report(samples: Sequence[Sample]) -> Iterator[str]:
-    """The fitted lines for rates.py with their typical errors, and how much slower than the best their choices are."""
+    """The fitted tables for h100.toml with their typical errors, and how much slower than the best their choices are."""
     fitted = {}
-    for size in sorted({sample.operand_size for sample in samples}):
-        own = [sample for sample in samples if sample.operand_size == size]
-        fitted[size] = rates = fit_rates(own)
+    for table in sorted({sample.kind for sample in samples}):
+        own = [sample for sample in samples if sample.kind == table]
+        fitted[table] = rates = fit_rates(own)
         kernels = [sample for sample in own if sample.geometry]
-        yield f"{size}: Rates({', '.join(f'{value:.3g}' for value in rates)}),"
+        yield f"[rates.{table}]"
+        yield from (f"{name} = {value:.3g}" for name, value in rates._asdict().items())
         error = np.median(np.abs(log_errors(kernels or own, rates)))
-        yield f"  # median error {error:.1%}" + ("" if kernels else ", of cuBLAS alone")
+        yield f"# median error {error:.1%}" + ("" if kernels else ", of cuBLAS alone")
 
     races: dict[Problem, list[Sample]] = {}
     for sample in samples:
-        if sample.is_contender:
+        if sample.is_candidate:
             races.setdefault(sample.problem, []).append(sample)
     losses: dict[str, list[float]] = {}
     for problem, rivals in races.items():
-        chosen = min(rivals, key=lambda sample: sample.predicted(fitted[sample.operand_size]))
-        kind = f"{problem.dtype}" + " with residues" * any(sample.operand_size == 1 for sample in rivals)
+        chosen = min(rivals, key=lambda sample: sample.predicted(fitted[sample.kind]))
+        kind = f"{problem.dtype}" + " with residues" * any(sample.kind == "int8" for sample in rivals)
         losses.setdefault(kind, []).append(chosen.seconds / min(sample.seconds for sample in rivals) - 1)
     for kind, shares in losses.items():
         yield f"# in {kind}, its choices lose {np.mean(shares):.1%}, at worst {max(shares):.1%}"

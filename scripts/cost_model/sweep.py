@@ -9,20 +9,19 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from kernel_runner.bench import Bench
-from kernel_runner.entrants import Entrant, baselines, generated
-from subcuber.choice.admission import contenders
-from subcuber.choice.decision import hardware_of
-from subcuber.choice.ranking import rank
-from subcuber.choice.rates import Hardware
+from kernel_runner.implementations import Implementation, baselines, generated
+from subcuber.choice.chooser import candidates
+from subcuber.encodings.native import NATIVE
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.driver.device import Device
-from subcuber.runtime.timing import SWING_MS, Contender, Effort, Timing, race
+from subcuber.runtime.timing import SWING_MS, Effort, Timing, Workload, race
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F32, F64, DType
-from subcuber.spec.engines import engine_for
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import Profile
 from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.symbolic import round_up
@@ -38,32 +37,36 @@ BRIEFLY_AT_POWER_LIMIT = Effort(settle_ms=25, timed_ms=30, rounds=2, warmup=0)
 WHOLE_SWING = Effort(settle_ms=100, timed_ms=SWING_MS, rounds=1)
 
 
-def floating_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
+def _ranked(problem: Problem, profile: Profile, request: Request) -> list[Kernel]:
+    """The kernels on our own products, fastest first."""
+    found = sorted(candidates(problem, profile, request, with_losers=True), key=lambda each: each.seconds)
+    return [kernel for kernel, *_ in found if kernel and kernel.schedule.family is not Family.CUBLAS_LEAF]
+
+
+def floating_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
     """The best with no guard, of Winograd's scheme: the model treats all schemes alike."""
-    request = Request(max_level=2 if problem.dtype.size == 2 else 3, accuracy=Accuracy.NORM)
-    kernels = [kernel for kernel in contenders(problem, hardware.gpu, request, packed=False) if not kernel.moduli]
-    tuned = [k for k in kernels if engine_for(k.schedule).uses_tma and all(s.label == "sw" for s in k.schemes)]
-    ranked = [each.candidate for each in rank(tuned, problem, hardware) if isinstance(each.candidate, Kernel)]
+    request = Request(max_level=2 if problem.dtype.size == 2 else 3, accuracy=Accuracy.NORM, encoding=NATIVE.name)
+    kernels = _ranked(problem, profile, request)
+    ranked = [k for k in kernels if k.engine.uses_tma and all(s.label == "sw" for s in k.schemes)]
     plain = next(kernel for kernel in ranked if kernel.level == 0)
     return list(dict.fromkeys([plain, *ranked]))[:CANDIDATES]
 
 
-def guarded_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
+def guarded_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
     """The best of each level that a call with accuracy="row" admits."""
     by_level: dict[int, Kernel] = {}
-    for kernel, _, _ in rank(
-        contenders(problem, hardware.gpu, Request(accuracy=Accuracy.ROW), packed=False), problem, hardware
-    ):
-        assert isinstance(kernel, Kernel)
+    for kernel in _ranked(problem, profile, Request(accuracy=Accuracy.ROW)):
         by_level.setdefault(kernel.level, kernel)
     return list(by_level.values())
 
 
-def residue_kernels(problem: Problem, hardware: Hardware) -> list[Kernel]:
+def residue_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
     """The same at every size, so that few are compiled. The one on cuBLAS's products shows cuBLAS's 8-bit rate."""
-    listed = [k for k in list_kernels(hardware.gpu, problem.dtype, schemes=[load_scheme("winograd")]) if k.moduli]
+    listed = [
+        k for k in list_kernels(profile.gpu, problem.dtype, schemes=[load_scheme("winograd")]) if k.encoding is RESIDUES
+    ]
     own = [kernel for kernel in listed if kernel.schedule.family is not Family.CUBLAS_LEAF]
-    grouped = [kernel for kernel in own if kernel.schedule.family is Family.KERNEL_PRESUM][-1].using(groups=2)
+    grouped = [kernel for kernel in own if kernel.schedule.family is Family.KERNEL_PRESUM][-1].using(plane_groups=2)
     return [*own, grouped, next(kernel for kernel in listed if kernel not in own)]
 
 
@@ -71,7 +74,7 @@ class Sweep(NamedTuple):
     """One race. All its shapes run on the same buffers, so that the card never rests."""
 
     dtype: DType
-    kernels: Callable[[Problem, Hardware], list[Kernel]]
+    kernels: Callable[[Problem, Profile], list[Kernel]]
     shapes: int
     effort: Effort
     seed: str
@@ -87,11 +90,14 @@ class Sweep(NamedTuple):
             m, n, k = (round_up(side, multiple) if multiple else side | 1 for side in sides)
             yield Problem.row_major(self.dtype, m, n, k)
 
-    def entries(self, hardware: Hardware) -> list[tuple[Problem, Entrant]]:
+    def entries(self, profile: Profile) -> list[tuple[Problem, Implementation]]:
         return [
-            (problem, entrant)
+            (problem, implementation)
             for problem in self.problems()
-            for entrant in (baselines(self.dtype)[0], *(generated(k, NO_CAP) for k in self.kernels(problem, hardware)))
+            for implementation in (
+                baselines(self.dtype)[0],
+                *(generated(k, NO_CAP) for k in self.kernels(problem, profile)),
+            )
         ]
 
 
@@ -106,30 +112,30 @@ SWEEPS = {
 
 
 def run_sweeps(sweeps: Sequence[Sweep], device: Device) -> list[dict[str, Any]]:
-    entries = [sweep.entries(hardware_of(device)) for sweep in sweeps]
+    entries = [sweep.entries(device.profile) for sweep in sweeps]
     builds = (Build(each.kernel, problem.layouts) for problem, each in chain(*entries) if each.is_generated)
     compile_many(builds, device.target)
     return [row for sweep, own in zip(sweeps, entries, strict=True) for row in _race(sweep, own, device)]
 
 
-def _race(sweep: Sweep, entries: Sequence[tuple[Problem, Entrant]], device: Device) -> list[dict[str, Any]]:
-    gemms = [entrant.load(problem, device) for problem, entrant in entries]
+def _race(sweep: Sweep, entries: Sequence[tuple[Problem, Implementation]], device: Device) -> list[dict[str, Any]]:
+    gemms = [implementation.load(problem, device) for problem, implementation in entries]
     side = round_up(LARGEST, 1024)
     with closing(Bench(Problem.row_major(sweep.dtype, side, side, side), device)) as bench:
         bench.allocate_workspace(max(gemm.workspace_bytes for gemm in gemms))
         bench.draw_normal()
-        timings = race(device, [Contender(partial(gemm, bench.pointers)) for gemm in gemms], sweep.effort)
+        timings = race(device, [Workload(partial(gemm, bench.pointers)) for gemm in gemms], sweep.effort)
     return [
-        row_of(problem, entrant, timing, hardware_of(device))
-        for (problem, entrant), timing in zip(entries, timings, strict=True)
+        row_of(problem, implementation, timing, device.profile)
+        for (problem, implementation), timing in zip(entries, timings, strict=True)
     ]
 
 
-def row_of(problem: Problem, entrant: Entrant, timing: Timing, hardware: Hardware) -> dict[str, Any]:
-    schedule = entrant.kernel.schedule
+def row_of(problem: Problem, implementation: Implementation, timing: Timing, profile: Profile) -> dict[str, Any]:
+    variant, dtype = implementation.kernel.variant, problem.dtype.name
     return (
-        {"kernel": entrant.name, "split_k": schedule.split_k, "groups": schedule.groups, "dtype": problem.dtype.name}
+        {"kernel": implementation.name, "split_k": variant.split_k, "groups": variant.plane_groups, "dtype": dtype}
         | {"m": problem.m, "n": problem.n, "k": problem.k, "median_ms": timing.median_ms, "spread": timing.spread}
-        | {"accuracy": entrant.kernel.accuracy, "turn_ms": timing.iterations * timing.median_ms}
-        | {"multiprocessors": hardware.multiprocessors, "memory_rate": hardware.memory_rate}
+        | {"accuracy": implementation.kernel.accuracy, "turn_ms": timing.iterations * timing.median_ms}
+        | {"multiprocessors": profile.multiprocessors, "memory_rate": profile.memory_rate}
     )

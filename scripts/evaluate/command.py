@@ -11,12 +11,12 @@ from typing import Any
 import click
 import torch
 
-from kernel_runner.entrants import ignore_emulation_variables
+from kernel_runner.implementations import ignore_emulation_variables
 from kernel_runner.telemetry import describe_machine
 from scripts.evaluate.catalog import EXPERIMENTS, QUICK_ON_A_GPU
-from scripts.evaluate.experiment import Experiment, Scale, Step
+from scripts.evaluate.experiment import Experiment, Scale, Trial
 from scripts.evaluate.report import report
-from scripts.evaluate.tables import Table
+from scripts.evaluate.tables import CsvFile
 from subcuber.cli import options
 from subcuber.cli.shell import SETTINGS
 from subcuber.runtime.compiling.build import compile_many
@@ -65,7 +65,7 @@ def _measure(
     pending = {}
     for each in experiments:
         if each.runs_on(device):
-            table = Table(folder / f"{each.name}.csv", context)
+            table = CsvFile(folder / f"{each.name}.csv", context)
             steps = [step for step in each.steps(Scale(context["scale"]), device) if step.dtype in (None, *dtypes)]
             pending[each.name] = table, list(filter(table.lacks, steps))
         else:
@@ -76,7 +76,7 @@ def _measure(
         _run_steps(name, steps, table)
 
 
-def _run_steps(name: str, steps: Sequence[Step], table: Table) -> None:
+def _run_steps(name: str, steps: Sequence[Trial], table: CsvFile) -> None:
     for number, step in enumerate(steps, 1):
         click.echo(f"{name} [{number}/{len(steps)}]: {step.name}", err=True)
         torch.manual_seed(0)
@@ -86,7 +86,7 @@ def _run_steps(name: str, steps: Sequence[Step], table: Table) -> None:
         torch.cuda.empty_cache()
 
 
-def _compile_ahead(steps: Sequence[Step], device: Device) -> None:
+def _compile_ahead(steps: Sequence[Trial], device: Device) -> None:
     """Into the cache. What fails here fails again in its step, which reports it."""
     with ThreadPoolExecutor() as threads:
         for build in dict(library for step in steps for library in step.libraries).values():

@@ -64,7 +64,7 @@ DATA: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
 def repaired_share(problem: Problem, device: Device, a: Tensor, b: Tensor, **options: Any) -> float | None:
     """Of C, in a call with these options. None if that call has no guard."""
     for kernel, _ in builds_for(problem, device, **options):
-        if kernel.is_guarded:
+        if kernel.guard:
             launcher, c = Launcher(kernel, problem, device), a.new_empty(problem.m, problem.n)
             workspace = a.new_zeros(launcher.workspace_bytes, dtype=torch.uint8)
             launcher(Pointers(*(each.data_ptr() for each in (a, b, c, workspace))))

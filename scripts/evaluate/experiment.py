@@ -10,7 +10,7 @@ from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.spec.dtypes import DType
 
-Row = Mapping[str, str]  # as a CSV file gives it back
+Record = Mapping[str, str]  # as a CSV file gives it back
 NOISE = 0.03  # what cards and runs differ by, as the manual says
 
 
@@ -20,7 +20,7 @@ class Scale(StrEnum):
     FULL = "full"
 
 
-class Step(NamedTuple):
+class Trial(NamedTuple):
     """The unit of resuming."""
 
     name: str
@@ -54,27 +54,27 @@ def never_slower(text: str, speedup: float | None) -> Claim:
 
 class Experiment(NamedTuple):
     name: str
-    steps: Callable[[Scale, Any], Iterable[Step]]  # takes the Device, or None where no GPU is needed
-    draw: Callable[[Sequence[Row], Figure], None]
-    claims: Callable[[Sequence[Row]], Iterable[Claim]]
+    steps: Callable[[Scale, Any], Iterable[Trial]]  # takes the Device, or None where no GPU is needed
+    draw: Callable[[Sequence[Record], Figure], None]
+    claims: Callable[[Sequence[Record]], Iterable[Claim]]
     needs_gpu: bool = True
 
     def runs_on(self, device: Device | None) -> bool:
         return device is not None or not self.needs_gpu
 
 
-def where(rows: Iterable[Row], **wanted: object) -> list[Row]:
+def where(rows: Iterable[Record], **wanted: object) -> list[Record]:
     return [row for row in rows if all(row.get(key) == str(value) for key, value in wanted.items())]
 
 
-def numbers(rows: Iterable[Row], column: str, **wanted: object) -> list[float]:
+def numbers(rows: Iterable[Record], column: str, **wanted: object) -> list[float]:
     """A skipped kernel has empty cells, and a column that no row has needed yet is not there."""
     return [float(row[column]) for row in where(rows, **wanted) if row.get(column)]
 
 
-def largest(rows: Iterable[Row], column: str, **wanted: object) -> float | None:
+def largest(rows: Iterable[Record], column: str, **wanted: object) -> float | None:
     return max(numbers(rows, column, **wanted), default=None)
 
 
-def distinct(rows: Iterable[Row], column: str) -> list[str]:
+def distinct(rows: Iterable[Record], column: str) -> list[str]:
     return list(dict.fromkeys(row[column] for row in rows))

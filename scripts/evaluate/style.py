@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Row, distinct, numbers, where
+from scripts.evaluate.experiment import Record, distinct, numbers, where
 
 SPEEDUP = "speed-up over cuBLAS and cuBLASLt"
 OVER_PYTORCH = "speed-up over PyTorch"
@@ -17,13 +17,13 @@ def limit(level: int) -> float:
     return (8 / 7) ** level
 
 
-def mark_sizes(axes: Axes, rows: Sequence[Row]) -> None:
+def mark_sizes(axes: Axes, rows: Sequence[Record]) -> None:
     axes.set(xscale="log", xlabel="m = n = k")
     axes.set_xticks([int(size) for size in distinct(rows, "m")], distinct(rows, "m"))
     axes.minorticks_off()
 
 
-def speedup_bars(figure: Figure, title: str, rows: Sequence[Row], baselines: Sequence[str], axis_label: str) -> None:
+def speedup_bars(figure: Figure, title: str, rows: Sequence[Record], baselines: Sequence[str], axis_label: str) -> None:
     """A bar for each timed row that is no baseline, grouped by step. The bars start at the baseline's speed."""
     rows = [row for row in rows if row["speedup"] and row["label"] not in baselines]
     figure.set_size_inches(9, 1.4 + 0.27 * len(rows))

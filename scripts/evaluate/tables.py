@@ -8,23 +8,23 @@ from typing import Any
 import click
 
 from kernel_runner.records import rows_as_csv
-from scripts.evaluate.experiment import Row, Step
+from scripts.evaluate.experiment import Record, Trial
 from subcuber.files import write_atomically
 
 SAME_RUN = ("device", "commit", "scale")
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[Record]:
     if not path.exists():
         return []
     with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-        rows: list[Row] = list(csv.DictReader(file, restval=""))
+        rows: list[Record] = list(csv.DictReader(file, restval=""))
     if not rows or not {"step", *SAME_RUN} <= rows[0].keys():
         raise click.ClickException(f"{path} is not a result of this evaluation: move it, or give another --output")
     return rows
 
 
-class Table:
+class CsvFile:
     def __init__(self, path: Path, context: Mapping[str, Any]) -> None:
         self._path, self._context = path, context
         self._rows: list[Mapping[str, Any]] = list(read_rows(path))
@@ -35,10 +35,10 @@ class Table:
                     "remove it, or give another --output"
                 )
 
-    def lacks(self, step: Step) -> bool:
+    def lacks(self, step: Trial) -> bool:
         return all(row["step"] != step.name for row in self._rows)
 
-    def add(self, step: Step, rows: Sequence[Mapping[str, Any]]) -> None:
+    def add(self, step: Trial, rows: Sequence[Mapping[str, Any]]) -> None:
         self._rows += ({"step": step.name, **row, **self._context} for row in rows)
         columns = dict.fromkeys(column for row in self._rows for column in row)
         write_atomically(self._path, rows_as_csv([columns | dict(row) for row in self._rows]))

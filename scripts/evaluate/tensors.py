@@ -11,17 +11,16 @@ from torch import Tensor
 import subcuber
 from kernel_runner.telemetry import Telemetry
 from scripts.evaluate.experiment import Scale
-from subcuber.choice.decision import first_choice
+from subcuber.choice.chooser import candidates
 from subcuber.errors import ToolchainError
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
-from subcuber.runtime.timing import SWING_MS, Contender, Effort, race
+from subcuber.runtime.timing import SWING_MS, Effort, Workload, race
 from subcuber.spec.dtypes import DType
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 Call = Callable[[], object]
 STOCK, OURS = "PyTorch", "SubCuber"
@@ -73,14 +72,14 @@ def with_schemes(dtype: DType, tf32: bool = False) -> dict[str, Any]:
 
 def builds_for(problem: Problem, device: Device, **options: Any) -> list[Build]:
     """What a call with these options compiles: one kernel, or none where it takes cuBLAS."""
-    chosen = first_choice(problem, device, Request(**options))
-    return [Build(chosen, problem.layouts)] if isinstance(chosen, Kernel) else []
+    chosen = next(candidates(problem, device.profile, Request(**options))).kernel
+    return [Build(chosen, problem.layouts)] if chosen else []
 
 
 def choice_for(problem: Problem, device: Device, **options: Any) -> dict[str, Any]:
     """The columns that say what such a call runs."""
     for kernel, _ in builds_for(problem, device, **options):
-        return {"kernel": kernel.name, "level": kernel.level, "groups": kernel.schedule.groups}
+        return {"kernel": kernel.name, "level": kernel.level, "groups": kernel.variant.plane_groups}
     return {"kernel": f"cublas_{problem.dtype}", "level": 0}
 
 
@@ -91,7 +90,7 @@ def distance(result: Tensor, expected: Tensor) -> float:
 def raced(calls: Mapping[str, Call], device: Device, effort: Effort) -> dict[str, dict[str, Any]]:
     """A row for each call, by its label. The speed-ups are over the first."""
     with Telemetry(device) as telemetry:
-        timings = race(device, [Contender(partial(_on_stream, call)) for call in calls.values()], effort)
+        timings = race(device, [Workload(partial(_on_stream, call)) for call in calls.values()], effort)
     clock, power = telemetry.medians()
     return {
         label: {"label": label, "median_ms": timing.median_ms, "spread": timing.spread}

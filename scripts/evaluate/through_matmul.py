@@ -1,4 +1,4 @@
-"""An entrant that calls `subcuber.matmul` on PyTorch tensors, as a user's program does."""
+"""An implementation that calls `subcuber.matmul` on PyTorch tensors, as a user's program does."""
 
 from functools import partial
 from types import SimpleNamespace
@@ -7,26 +7,25 @@ from typing import Any
 import torch
 
 import subcuber
-from kernel_runner.entrants import Entrant
+from kernel_runner.implementations import Implementation
 from scripts.evaluate.tensors import gpu, torch_type, with_schemes
-from subcuber.api.packed import ASSUMED_ROWS
-from subcuber.choice.decision import first_choice
-from subcuber.plan.check.accuracy import classical_kernel
+from subcuber.calls.pack import ASSUMED_ROWS
+from subcuber.choice.chooser import candidates
+from subcuber.kernels.catalog import classical_kernel
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 
-def through_matmul(problem: Problem, device: Device, packed: bool = False) -> Entrant:
+def through_matmul(problem: Problem, device: Device, packed: bool = False) -> Implementation:
     """It has the name of what the call will choose. The problem is row-major."""
     chosen_for = problem._replace(m=ASSUMED_ROWS) if packed else problem
-    chosen = first_choice(chosen_for, device, Request(**with_schemes(problem.dtype)), packed)
+    chosen = next(candidates(chosen_for, device.profile, Request(packed=packed, **with_schemes(problem.dtype)))).kernel
     load = partial(_Matmul, packed)
-    if isinstance(chosen, Kernel):
-        return Entrant(chosen.name, load, chosen)
-    return Entrant(f"cublas_{problem.dtype}", load, classical_kernel(problem.dtype))
+    if chosen:
+        return Implementation(chosen.name, load, chosen)
+    return Implementation(f"cublas_{problem.dtype}", load, classical_kernel(problem.dtype))
 
 
 class _Matmul:

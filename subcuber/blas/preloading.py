@@ -34,5 +34,5 @@ def preloading(environment: Mapping[str, str], server: Server) -> dict[str, str]
         # AddressSanitizer refuses to start behind any preload, lest that replace malloc. This one does not.
         "ASAN_OPTIONS": joined("verify_asan_link_order=0", environment.get("ASAN_OPTIONS")),
         "SUBCUBER_RUN_SOCKET": server.name,
-        "SUBCUBER_RUN_REPORT": "1" if server.tally else "0",
+        "SUBCUBER_RUN_REPORT": "1" if server.stats else "0",
     }

@@ -1,4 +1,4 @@
-"""What `--report` prints, from the counts that library/tally.hpp keeps."""
+"""What `--report` prints, from the counts that library/stats.hpp keeps."""
 
 import math
 import os
@@ -30,7 +30,7 @@ class Count(NamedTuple):
     text: str  # the kernel's name, or the reason
 
 
-class Tally:
+class Stats:
     """A file in memory, which each process of the command maps."""
 
     def __init__(self) -> None:

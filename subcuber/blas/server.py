@@ -1,4 +1,4 @@
-"""The socket on which the command's processes ask their questions. library/connection.hpp is the other end."""
+"""The socket on which the command's processes send their requests. library/connection.hpp is the other end."""
 
 import os
 import secrets
@@ -9,10 +9,10 @@ import threading
 from contextlib import suppress
 
 from subcuber.blas import wire
-from subcuber.blas.report import Tally
+from subcuber.blas.report import Stats
 from subcuber.errors import SubcuberError
 
-PRODUCT, TALLY = b"p", b"t"
+PRODUCT, STATS = b"p", b"t"
 CREDENTIALS = struct.Struct("iII")  # process, user and group
 
 
@@ -21,8 +21,8 @@ class Server(socketserver.ThreadingUnixStreamServer):
 
     daemon_threads, request_queue_size = True, socket.SOMAXCONN
 
-    def __init__(self, max_workspace: int | None, tally: Tally | None) -> None:
-        self.max_workspace, self.tally = max_workspace, tally
+    def __init__(self, max_workspace: int | None, stats: Stats | None) -> None:
+        self.max_workspace, self.stats = max_workspace, stats
         self.name = f"subcuber-{secrets.token_hex(16)}"
         super().__init__(f"\0{self.name}", _Exchange)
 
@@ -34,15 +34,15 @@ class Server(socketserver.ThreadingUnixStreamServer):
         _, user, _ = CREDENTIALS.unpack(request.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))
         return user == os.geteuid()
 
-    def answer(self, question: wire.Question) -> wire.Answer:
-        from subcuber.blas import answers  # slow to load, and many commands never ask
+    def reply(self, request: wire.PlanRequest) -> wire.PlanReply:
+        from subcuber.blas import replies  # slow to load, and many commands never ask
 
         try:
-            return answers.answer(question, self.max_workspace)
+            return replies.reply_to(request, self.max_workspace)
         except SubcuberError as error:
-            return wire.Answer(str(error))
+            return wire.PlanReply(str(error))
         except Exception as error:  # even a fault of ours must not cost the program its product
-            return wire.Answer(f"SubCuber failed with {error!r}")
+            return wire.PlanReply(f"SubCuber failed with {error!r}")
 
 
 class _Exchange(socketserver.StreamRequestHandler):
@@ -51,7 +51,7 @@ class _Exchange(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         with suppress(OSError):  # the process that asked has ended
             topic = self.rfile.read(1)
-            if topic == TALLY and self.server.tally:
-                socket.send_fds(self.request, [TALLY], [self.server.tally.file])
+            if topic == STATS and self.server.stats:
+                socket.send_fds(self.request, [STATS], [self.server.stats.file])
             elif topic == PRODUCT and len(message := self.rfile.read(wire.MESSAGE_BYTES)) == wire.MESSAGE_BYTES:
-                self.wfile.write(wire.encode(self.server.answer(wire.decode_question(message))))
+                self.wfile.write(wire.encode(self.server.reply(wire.decode_request(message))))

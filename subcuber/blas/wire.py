@@ -1,11 +1,11 @@
-"""The messages of library/answer.hpp, which has the same fields in the same order."""
+"""The messages of library/messages.hpp, which has the same fields in the same order."""
 
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-QUESTION, CARD = struct.Struct("=8x8s13qqi?3?"), struct.Struct("=256s5i")
-MESSAGE_BYTES = QUESTION.size + CARD.size
+REQUEST, CARD = struct.Struct("=8x8s13q2i?3??3x"), struct.Struct("=256s5i")
+MESSAGE_BYTES = REQUEST.size + CARD.size
 NUMBER = struct.Struct("=q")
 
 
@@ -18,10 +18,11 @@ class Card(NamedTuple):
     memory_bus_bits: int
 
 
-class Question(NamedTuple):
+class PlanRequest(NamedTuple):
     dtype: str
     numbers: Sequence[int]  # as `Problem.numbers`
-    max_workspace: int | None  # set where memory is short
+    step: int  # which of the chooser's candidates it wants: later ones need less memory
+    wants_only_size: bool  # of the workspace, so that nothing is compiled
     is_gram: bool
     is_aligned: Sequence[bool]  # A, B and C
     card: Card
@@ -36,31 +37,31 @@ class Part(NamedTuple):
     tensor_maps: Sequence[Sequence[int]]
     enqueues: Sequence[Sequence[Any]]
     start_event: int
-    launches_early: bool
+    uses_pdl: bool
 
 
-class Panel(NamedTuple):
+class PanelSizes(NamedTuple):
     offsets: Sequence[int]  # of its A, B, C and bias, in bytes
     parts: Sequence[Sequence[Any]]  # their Sizes
 
 
-class Answer(NamedTuple):
+class PlanReply(NamedTuple):
     text: str  # the kernel's name; or, with no parts, why cuBLAS runs
     workspace_bytes: int = 0
     launches_before_c: int = 0  # so many leave C as it was
     parts: Sequence[Part] = ()
-    panels: Sequence[Panel] = ()
+    panels: Sequence[PanelSizes] = ()
 
 
 def text_of(field: bytes) -> str:
     return field.partition(b"\0")[0].decode(errors="replace")
 
 
-def decode_question(message: bytes) -> Question:
-    dtype, *sizes, cap, flags, is_gram, a, b, c = QUESTION.unpack_from(message)
-    name, *attributes = CARD.unpack_from(message, QUESTION.size)
+def decode_request(message: bytes) -> PlanRequest:
+    dtype, *sizes, step, flags, is_gram, a, b, c, wants_only_size = REQUEST.unpack_from(message)
+    name, *attributes = CARD.unpack_from(message, REQUEST.size)
     card = Card(text_of(name), *attributes)
-    return Question(text_of(dtype), [*sizes, flags], None if cap < 0 else cap, is_gram, (a, b, c), card)
+    return PlanRequest(text_of(dtype), [*sizes, flags], step, wants_only_size, is_gram, (a, b, c), card)
 
 
 def encode(value: Any) -> bytes:

@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from subcuber.choice.rates import residues_may_win
-from subcuber.errors import OperandError, ScheduleError
-from subcuber.spec.catalog import find_kernel, list_kernels
+from subcuber.errors import OperandError
+from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import DType
-from subcuber.spec.engines import engine_for
+from subcuber.spec.encoding import Priority
 from subcuber.spec.gpus import Gpu
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import Profile
 from subcuber.spec.request import Request
 from subcuber.spec.rules import check_modulus
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec.schedule import Kernel
 
 # A small product can gain from a level only by having more tiles, which is not worth its sums.
 MIN_SIDE_PER_LEVEL = 384  # "auto" takes level L when no side is under 2^L times this
@@ -22,7 +22,7 @@ MAX_CHAINED = 600  # products; a longer chain takes seconds to plan, and has too
 
 
 def deepest_level(problem: Problem, request: Request) -> int:
-    """That "auto" considers for this problem."""
+    """The deepest that "auto" considers for this problem."""
     worthwhile = max((min(problem.m, problem.n, problem.k) // MIN_SIDE_PER_LEVEL).bit_length() - 1, 0)
     return min(request.deepest_level(problem.dtype), worthwhile)
 
@@ -34,73 +34,58 @@ def check_modulus_suits(request: Request, dtype: DType) -> None:
         check_modulus(request.scheme, request.modulus)
 
 
-def contenders(problem: Problem, gpu: Gpu, request: Request, packed: bool) -> list[Kernel]:
-    """The kernels with our own products that the cost model weighs for a request."""
-    return own_kernels(gpu, problem.dtype, deepest_level(problem, request), request, packed)
-
-
-def own_kernels(gpu: Gpu, dtype: DType, deepest: int, request: Request, packed: bool) -> list[Kernel]:
-    def is_worth_planning(kernel: Kernel) -> bool:
-        """Strassen's chains move more slots than Winograd's, and over residues his scheme's stability buys nothing."""
-        schedule, is_strassen = kernel.schedule, any(scheme.label == "strassen" for scheme in kernel.schemes)
-        is_outdone = (
-            is_strassen and request.scheme is None and (schedule.family.is_chained or schedule.precision.is_exact)
-        )
-        is_too_long = schedule.family.is_chained and math.prod(each.rank for each in kernel.schemes) > MAX_CHAINED
-        if engine_for(schedule).name == "small_tiles" and not (dtype.is_integer or request.gram):
-            return False
-        return schedule.family is not Family.CUBLAS_LEAF and not is_outdone and not is_too_long
-
-    levels = range(deepest + 1) if request.level is None else [request.level]
-    kernels = list(
-        filter(is_worth_planning, admitted(gpu, dtype, levels, request, packed, residues_may_win(gpu, dtype)))
-    )
-    if not kernels:
-        promise = f' that gives accuracy="{request.accuracy}"' if request.accuracy and levels[-1] else ""
-        raise ScheduleError(f"there is no generated {dtype} kernel at level {levels[-1]} for {gpu.name}{promise}")
-    return kernels
-
-
-def admitted(
-    gpu: Gpu, dtype: DType, levels: Sequence[int], request: Request, packed: bool, prefers_residues: bool = True
-) -> list[Kernel]:
-    """Every kernel at these levels that keeps the call's promise, with the guard that this takes."""
-    schemes = [request.scheme] if request.scheme else []
-    listed = list_kernels(gpu, dtype, levels, schemes, tf32=True) if request.allows_tf32(dtype) else []
-    listed = listed or list_kernels(gpu, dtype, levels, schemes)
-    exact = [kernel for kernel in listed if kernel.schedule.precision.is_exact]
-    rounding = [kernel for kernel in listed if not kernel.schedule.precision.is_exact]
-    if (request.max_level if request.level is None else request.level) == 0:
-        listed = listed if dtype.is_integer else rounding  # level 0 is asked for as the classical product
-    elif request.level is not None:
-        listed = exact if exact and (prefers_residues or request.accuracy is Accuracy.ELEMENT) else rounding
-    elif not prefers_residues:
-        listed = rounding
+def admitted(gpu: Gpu, dtype: DType, levels: Sequence[int], request: Request, profile: Profile | None) -> list[Kernel]:
+    """Every built-in kernel at these levels that suits the call. `profile` is as for `Encoding.priority`."""
+    schemes, kinds = [request.scheme] if request.scheme else [], {False, request.allows_tf32(dtype)}
+    listed = [kernel for tf32 in kinds for kernel in list_kernels(gpu, dtype, levels, schemes, tf32=tf32)]
+    listed = in_best_encodings(listed, request, profile)
     is_explicit = request.level is not None or request.scheme is not None
     promise = promise_with(listed, request, dtype) if is_explicit else request.promise(dtype)
-    return [_for_call(each.giving(promise), request, packed) for each in listed if each.best_accuracy.keeps(promise)]
+    return [_for_call(each.giving(promise), request) for each in listed if each.can_give(promise)]
+
+
+def in_best_encodings(kernels: Sequence[Kernel], request: Request, profile: Profile | None) -> list[Kernel]:
+    """Keeps the kernels of the encoding that was named, or else of those with the highest priority."""
+    if request.encoding:
+        return [kernel for kernel in kernels if kernel.encoding.name == request.encoding]
+    priorities = [kernel.encoding.priority(kernel.dtype, request, profile) for kernel in kernels]
+    highest = max([Priority.USUAL, *priorities])
+    return [kernel for kernel, priority in zip(kernels, priorities, strict=True) if priority is highest]
+
+
+def is_worth_weighing(kernel: Kernel, request: Request) -> bool:
+    """Strassen's chains move more slots than Winograd's, and where no sum rounds, his stability buys nothing."""
+    is_chained, is_strassen = (
+        kernel.schedule.family.is_chained,
+        any(each.label == "strassen" for each in kernel.schemes),
+    )
+    is_outdone = is_strassen and request.scheme is None and (is_chained or not kernel.rounds_sums)
+    is_too_long = is_chained and math.prod(each.rank for each in kernel.schemes) > MAX_CHAINED
+    is_too_small = kernel.engine.is_for_small_products and not (kernel.dtype.is_integer or request.gram)
+    return not (is_outdone or is_too_long or is_too_small)
 
 
 @lru_cache(maxsize=256)
-def named_kernel(dtype: DType, request: Request, packed: bool) -> Kernel:
+def named_kernel(dtype: DType, request: Request) -> Kernel:
     assert request.kernel is not None
     kernel = find_kernel(request.kernel, [request.scheme] if request.scheme else [])
-    if kernel.schedule.dtype != dtype:
-        raise OperandError(f"{kernel.name} multiplies {kernel.schedule.dtype}, but the operands are {dtype}")
-    if request.level not in (None, kernel.level):
-        raise OperandError(f"{kernel.name} has level {kernel.level}, but level={request.level} was asked for")
-    return _for_call(kernel.giving(promise_with([kernel], request, dtype)), request, packed)
+    if kernel.dtype != dtype:
+        raise OperandError(f"{kernel.name} multiplies {kernel.dtype}, but the operands are {dtype}")
+    for name, own in (("level", kernel.level), ("encoding", kernel.encoding.name)):
+        if (asked := getattr(request, name)) not in (None, own):
+            raise OperandError(f"{kernel.name} has {name} {own}, but {name}={asked!r} was asked for")
+    return _for_call(kernel.giving(promise_with([kernel], request, dtype)), request)
 
 
 def promise_with(kernels: Sequence[Kernel], request: Request, dtype: DType) -> Accuracy:
     """The accuracy that was passed, or the default, or "row" where the schemes asked for cannot give that."""
     promise, asked_for = request.promise(dtype), [kernel for kernel in kernels if kernel.level] or kernels
-    is_kept = request.accuracy is not None or any(kernel.best_accuracy.keeps(promise) for kernel in asked_for)
+    is_kept = request.accuracy is not None or any(kernel.can_give(promise) for kernel in asked_for)
     return promise if is_kept else Accuracy.ROW
 
 
-def _for_call(kernel: Kernel, request: Request, packed: bool) -> Kernel:
-    return kernel.using(packed_b=packed, gram=request.gram, modulus=request.modulus)
+def _for_call(kernel: Kernel, request: Request) -> Kernel:
+    return kernel.using(packed_b=request.packed, gram=request.gram, modulus=request.modulus)
 
 
 def check_suits_pack(request: Request, kernel: Kernel) -> None:
@@ -109,6 +94,7 @@ def check_suits_pack(request: Request, kernel: Kernel) -> None:
         "level": request.level in (None, kernel.level),
         "max_level": request.level is not None or request.max_level is None or request.max_level >= kernel.level,
         "scheme": request.scheme is None or all(scheme == request.scheme for scheme in kernel.schemes),
+        "encoding": request.encoding in (None, kernel.encoding.name),
         "modulus": request.modulus is None,
         "kernel": request.kernel is None or request.kernel.lower() == kernel.name,
     }

@@ -9,26 +9,16 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from subcuber.choice.rates import (
-    BALANCE_SECONDS,
-    EXIT_SECONDS,
-    F16_LEAD,
-    LAUNCH_SECONDS,
-    PORTABLE_SHARE,
-    RATES,
-    Hardware,
-    Rates,
-    rates_for,
-)
+from subcuber.kernels.planner import draft_plan
 from subcuber.plan.buffers import C, Lifetime
-from subcuber.plan.derive import draft_plan
 from subcuber.plan.geometry import Geometry, block_extents
-from subcuber.plan.guard import Task
-from subcuber.plan.ir import Launch, Plan
+from subcuber.plan.ir import Kind, Launch, Plan
 from subcuber.plan.traffic import LaunchTraffic, launch_traffic
 from subcuber.spec.dtypes import F16
-from subcuber.spec.engines import Engine, engine_for
-from subcuber.spec.problem import Layout, Layouts, Problem
+from subcuber.spec.engine import Engine
+from subcuber.spec.problem import Layout, Layouts, Problem, Side
+from subcuber.spec.profile import Profile, Rates
+from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where
 
@@ -56,72 +46,74 @@ class Cost(NamedTuple):
         return Cost._make(part * count for part in self)
 
 
-def kernel_geometry(kernel: Kernel, problem: Problem, hardware: Hardware) -> Geometry:
-    return Geometry(draft_plan(kernel, problem.layouts), problem, hardware.multiprocessors)
+def kernel_geometry(kernel: Kernel, problem: Problem, profile: Profile) -> Geometry:
+    return Geometry(draft_plan(kernel, problem.layouts), problem, profile.multiprocessors)
 
 
-def predict(geometry: Geometry, hardware: Hardware, rates: Rates | None = None) -> Cost:
-    rates = rates or rates_for(geometry.plan.kernel.schedule, hardware.gpu)
+def predict(geometry: Geometry, profile: Profile, rates: Rates | None = None) -> Cost:
+    rates = rates or geometry.plan.kernel.encoding.rates(geometry.plan.kernel, profile)
     costs = [
-        _launch_cost(geometry, launch, traffic, hardware, rates).times(count)
+        _launch_cost(geometry, launch, traffic, profile, rates).times(count)
         for launch, traffic, count in _launches(geometry.plan)
     ]
-    if geometry.standby:
-        costs.append(Cost(guard=EXIT_SECONDS * len(geometry.standby.plan.launches)))
+    if geometry.fallback:
+        costs.append(Cost(guard=profile.overheads.idle_launch * len(geometry.fallback.plan.launches)))
     return Cost._make(map(sum, zip(*costs, strict=True)))
 
 
 def predict_cublas(
-    problem: Problem,
-    hardware: Hardware,
-    rates: Rates | None = None,
-    layouts: Layouts | None = None,
-    mirrors: bool = False,
+    problem: Problem, layouts: Layouts, profile: Profile, request: Request, rates: Rates | None = None
 ) -> Cost:
     """It has tiles of many sizes, so it is taken to fill every wave, and to pad little."""
-    rates = rates or RATES[problem.dtype.real.size]
-    rate = rates.cublas_unaligned if Layout.ANY in (layouts or problem.layouts) else rates.cublas
+    is_tf32 = request.allows_tf32(problem.dtype)
+    rates = rates or (profile.rates["tf32"] if is_tf32 else profile.native_rates(problem.dtype))
+    rate = rates.cublas_unaligned if Layout.ANY in layouts else rates.cublas
     m, n = (minimum(round_up(side, CUBLAS_TILE), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
-    flops = problem._replace(m=m, n=n).flops * (F16_LEAD if problem.dtype is F16 else 1)
-    seconds = flops / (rate * hardware.multiprocessors)
-    if not mirrors:
-        return Cost(products=seconds, launches=LAUNCH_SECONDS)
-    storing = problem.result_bytes / (MEASURING_SHARE * hardware.memory_rate)
-    return Cost(products=maximum(seconds, storing), sums=storing, launches=2 * LAUNCH_SECONDS)
+    flops = problem._replace(m=m, n=n).flops * (profile.overheads.f16_lead if problem.dtype is F16 else 1)
+    seconds = flops / (rate * profile.multiprocessors)
+    if not (request.gram and request.mirrors):
+        return Cost(products=seconds, launches=profile.overheads.launch)
+    storing = problem.result_bytes / (MEASURING_SHARE * profile.memory_rate)
+    return Cost(products=maximum(seconds, storing), sums=storing, launches=2 * profile.overheads.launch)
 
 
-def least_seconds(kernel: Kernel, problem: Problem, hardware: Hardware) -> Number:
+def least_seconds(kernel: Kernel, problem: Problem, profile: Profile) -> Number:
     """No prediction is below this, and it needs no Plan."""
-    engine = engine_for(kernel.schedule)
+    engine = kernel.engine
     m, k, n = (math.prod(scheme.dims[axis] for scheme in kernel.schemes) for axis in range(3))
     block = block_extents((m, k, n), engine.granule, problem)
     area = problem.m * problem.n / (m * n) if engine.skips_padding and m * n > 1 else block.m * block.n
     volume = area * block.k * problem.batch
-    if kernel.schedule.skips_upper:
+    if kernel.skips_upper:
         volume //= 2
-    rate = _engine_rate(engine, rates_for(kernel.schedule, hardware.gpu)) * hardware.multiprocessors
-    return volume * (2 * kernel.planes * math.prod(scheme.rank for scheme in kernel.schemes) / rate)
+    rate = _engine_rate(engine, kernel.encoding.rates(kernel, profile), profile) * profile.multiprocessors
+    return volume * (2 * kernel.planes.total * math.prod(scheme.rank for scheme in kernel.schemes) / rate)
 
 
-def _engine_rate(engine: Engine, rates: Rates) -> float:
+def _engine_rate(engine: Engine, rates: Rates, profile: Profile) -> float:
     if engine.schedule.family is Family.CUBLAS_LEAF:
         return rates.cublas
     tile_bytes = engine.tile.m * engine.tile.n * engine.precision.accumulator.size
     share = rates.small_tile ** max(math.log2(LARGEST_TILE_BYTES / tile_bytes), 0)
     if engine.schedule.cluster == 1:
         share *= rates.unpaired
-    return rates.engine * share * (1 if engine.uses_tma else PORTABLE_SHARE) / engine.precision.operand.parts**2
+    return (
+        rates.engine
+        * share
+        * (1 if engine.uses_tma else profile.overheads.portable_share)
+        / engine.precision.operand.parts**2
+    )
 
 
-def _feed_bytes(geometry: Geometry) -> Number:
+def _loaded_bytes(geometry: Geometry) -> Number:
     """What one CTA loads for a product."""
     engine = geometry.engine
     lines = engine.item.n // engine.tile.n * (engine.tile.m + engine.tile.n / engine.schedule.cluster)
     return geometry.block.k * (lines * engine.precision.operand.size)
 
 
-def _split_cost(geometry: Geometry, blocks: Counter[str], rate: float) -> Number:
-    """That rate, times the share of these blocks whose rows do not start on cache lines. Only the caller's can."""
+def _offset_cost(geometry: Geometry, blocks: Counter[str], rate: float) -> Number:
+    """Extra time for operand rows that are not 128-byte aligned, as only the caller's can be."""
     cost: Number = 0
     for name, count in blocks.items() if rate else ():
         buffer, strides = geometry.plan.buffers[name], geometry.views[name].strides
@@ -154,59 +146,58 @@ def _launches(plan: Plan) -> list[tuple[Launch, LaunchTraffic, int]]:
     counts: Counter[str] = Counter()
     for launch in plan.launches:
         traffic = launch_traffic(launch)
-        examples.setdefault(key := repr((traffic, len(launch.planes), launch.guard)), (launch, traffic))
+        examples.setdefault(key := repr((traffic, len(launch.planes), launch.kind)), (launch, traffic))
         counts[key] += 1
     return [(*examples[key], count) for key, count in counts.items()]
 
 
-def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, hardware: Hardware, rates: Rates) -> Cost:
-    buffers, planes = geometry.plan.buffers, len(launch.planes)
-    if launch.only_if_scaled:
-        return Cost(guard=EXIT_SECONDS)
-    if launch.guard:
-        if launch.guard.task is not Task.MEASURE:
-            return Cost(guard=BALANCE_SECONDS if launch.guard.task is Task.BALANCE else EXIT_SECONDS)
-        views = [(buffers[name], geometry.views[name]) for name in launch.guard.reads]
-        size = sum(view.rows * view.cols * geometry.copies(each.side) * each.dtype.size for each, view in views)
-        return Cost(guard=size / (MEASURING_SHARE * hardware.memory_rate) + LAUNCH_SECONDS)
-    if not launch.jobs:
-        return _programs_cost(geometry, launch, traffic, hardware, rates)
+def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, profile: Profile, rates: Rates) -> Cost:
+    match launch.kind:
+        case Kind.MEASURE:
+            views = [(geometry.views[name], geometry.copies(Side(name))) for name in launch.reads]
+            size = sum(view.rows * view.cols * copies for view, copies in views) * geometry.problem.dtype.size
+            return Cost(guard=size / (MEASURING_SHARE * profile.memory_rate) + profile.overheads.launch)
+        case Kind.BALANCE:
+            return Cost(guard=profile.overheads.balance)
+        case Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE | Kind.REPAIR:
+            return Cost(guard=profile.overheads.idle_launch)
+        case Kind.PRODUCT if not launch.jobs:
+            return _programs_cost(geometry, launch, traffic, profile, rates)
 
+    buffers, planes = geometry.plan.buffers, len(launch.planes)
     blocks = traffic.job_reads + traffic.job_writes
     job_bytes = geometry.bytes_of(blocks, planes)
     moved_bytes = geometry.bytes_of(traffic.job_loads + traffic.job_writes, planes)
     is_strided = any(buffers[name].layout is Layout.ANY for name in blocks)
-    rate = (rates.strided_sums if is_strided else rates.sums) * hardware.memory_rate
+    rate = (rates.strided_sums if is_strided else rates.sums) * profile.memory_rate
     alone = (job_bytes if moved_bytes is job_bytes else job_bytes + rates.rereads * (moved_bytes - job_bytes)) / rate
     if not launch.programs:
-        return Cost(sums=alone, launches=LAUNCH_SECONDS)
-    cost = _programs_cost(geometry, launch, traffic, hardware, rates)
+        return Cost(sums=alone, launches=profile.overheads.launch)
+    cost = _programs_cost(geometry, launch, traffic, profile, rates)
     # Side warps wait for every block that they read, shared or not.
-    side_rate = (rates.strided_side_rate if is_strided else rates.side_rate) * hardware.multiprocessors
+    side_rate = (rates.strided_side_rate if is_strided else rates.side_rate) * profile.multiprocessors
     side_cost = rates.strided_side_cost if is_strided else rates.side_cost
-    stalls = cost.products * _split_cost(geometry, traffic.job_loads, rates.split_side)
+    stalls = cost.products * _offset_cost(geometry, traffic.job_loads, rates.offset_side)
     return cost._replace(sums=stalls + maximum(alone * side_cost, moved_bytes / side_rate - cost.total))
 
 
-def _programs_cost(
-    geometry: Geometry, launch: Launch, traffic: LaunchTraffic, hardware: Hardware, rates: Rates
-) -> Cost:
+def _programs_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, profile: Profile, rates: Rates) -> Cost:
     engine, plan, total = geometry.engine, geometry.plan, traffic.total
     values, tiles = engine.item.m * engine.item.n, geometry.tiles * len(launch.planes)
-    product = geometry.block.k * (2 * values / _engine_rate(engine, rates))
-    per_multiprocessor = tiles / hardware.multiprocessors
+    product = geometry.block.k * (2 * values / _engine_rate(engine, rates, profile))
+    per_multiprocessor = tiles / profile.multiprocessors
     if engine.schedule.family is Family.CUBLAS_LEAF:
-        return Cost(products=per_multiprocessor * total.products * product, launches=LAUNCH_SECONDS)
+        return Cost(products=per_multiprocessor * total.products * product, launches=profile.overheads.launch)
 
-    extra = rates.strided_result * (plan.layouts.c is Layout.ANY) + rates.mirror * engine.schedule.gram
+    extra = rates.strided_result * (plan.layouts.c is Layout.ANY) + rates.mirror * engine.kernel.variant.gram
     result = values * plan.buffers[plan.results].dtype.size * (rates.transfer + extra * (plan.results == C))
-    feed = _feed_bytes(geometry) / rates.feed * (1 + _split_cost(geometry, traffic.operands, rates.split_feed))
-    fed_product = _roughly_longer(product, feed) + rates.product
-    products = per_multiprocessor * total.products * _unskipped_share(geometry, traffic) * fed_product
+    loading = _loaded_bytes(geometry) / rates.load * (1 + _offset_cost(geometry, traffic.operands, rates.offset_load))
+    with_loads = _roughly_longer(product, loading) + rates.product
+    products = per_multiprocessor * total.products * _unskipped_share(geometry, traffic) * with_loads
     slot_bytes = (total.slot_stores + total.slot_loads) * plan.slot_bytes
     slots = per_multiprocessor * (slot_bytes * rates.transfer + total.results * result)
     if not total.products:
-        return Cost(slots=slots, launches=LAUNCH_SECONDS)
+        return Cost(slots=slots, launches=profile.overheads.launch)
 
     # Multiprocessors take the items in turn, so the first has the most of them.
     workers = geometry.max_ctas // engine.ctas_per_multiprocessor
@@ -218,4 +209,6 @@ def _programs_cost(
     busy = products + slots
     waves = busy * maximum(longest * workers / (total.products * tiles) - 1, 0)
     # Power that idle multiprocessors leave speeds up the others only until they reach their highest clock.
-    return Cost(products, maximum(waves * rates.idle, waves - 0.25 * (busy + waves)), slots, launches=LAUNCH_SECONDS)
+    return Cost(
+        products, maximum(waves * rates.idle, waves - 0.25 * (busy + waves)), slots, launches=profile.overheads.launch
+    )

@@ -2,9 +2,8 @@
 
 import math
 
-from subcuber.plan.derive import draft_plan
+from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import Geometry
-from subcuber.spec.engines import engine_for
 from subcuber.spec.problem import Problem
 from subcuber.spec.schedule import Kernel
 from subcuber.spec.symbolic import Number
@@ -19,7 +18,7 @@ def split_room(geometry: Geometry) -> tuple[Number, Number]:
     schedule = geometry.plan.kernel.schedule
     programs = [len(launch.programs) for launch in geometry.plan.launches]
     items = geometry.tiles * (max(programs) if schedule.family.is_chained else sum(programs))
-    most_parts = geometry.block.k * schedule.dtype.size // MIN_PART_BYTES if geometry.engine.splits else 1
+    most_parts = geometry.block.k * geometry.problem.dtype.size // MIN_PART_BYTES if geometry.engine.splits else 1
     return items / geometry.max_ctas, most_parts
 
 
@@ -30,7 +29,7 @@ def splits_within(kernel: Kernel, waves: float, most_parts: int) -> list[int]:
         return waves * parts / math.ceil(waves * parts)
 
     splits = [1]
-    for parts in engine_for(kernel.schedule).splits if waves < 1 else ():
+    for parts in kernel.engine.splits if waves < 1 else ():
         if parts <= most_parts and busy_share(parts) > MIN_GAIN * busy_share(splits[-1]):
             splits.append(parts)
     return splits

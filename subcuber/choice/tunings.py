@@ -12,18 +12,19 @@ import platformdirs
 from subcuber.choice.split_k import MAX_PARTS
 from subcuber.errors import TuningError
 from subcuber.files import write_atomically
-from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.request import Request
 from subcuber.version import VERSION
 
 FORMAT = 1
 KEY_FIELDS = ("gpu", "version", "dtype", "m", "n", "k", "batch", "layouts")
 # What an entry without these keys means. One with no accuracy was raced with no guard.
-OPTIONAL_FIELDS = {"accuracy": "norm", "gram": False, "modulus": None, "tf32": False}
+OPTIONAL_FIELDS = {"accuracy": "norm", "gram": False, "modulus": None, "tf32": False, "encoding": None}
+CUBLAS_NAME = "cublas"
 
 
 class Winner(NamedTuple):
-    kernel: str  # a kernel's name, or "cublas"
+    kernel: str  # a kernel's name, or CUBLAS_NAME
     split_k: int
     median_ms: float
 
@@ -32,30 +33,15 @@ def tuning_path() -> Path:
     return Path(os.environ.get("SUBCUBER_TUNING_FILE") or platformdirs.user_data_path("subcuber") / "tuning.json")
 
 
-def tuned_for(
-    gpu_name: str,
-    problem: Problem,
-    accuracy: Accuracy = Accuracy.NORM,
-    gram: bool = False,
-    modulus: int | None = None,
-    tf32: bool = False,
-) -> Winner | None:
+def tuned_for(gpu_name: str, problem: Problem, request: Request) -> Winner | None:
     """A damaged entry is a miss, as is one from another GPU or release, or for another accuracy or product."""
     winners = _entries_of_process()
-    return winners.get(_identity(_key(gpu_name, problem, accuracy, gram, modulus, tf32))) if winners else None
+    return winners.get(_identity(_key(gpu_name, problem, request))) if winners else None
 
 
-def store_winner(
-    gpu_name: str,
-    problem: Problem,
-    winner: Winner,
-    accuracy: Accuracy = Accuracy.NORM,
-    gram: bool = False,
-    modulus: int | None = None,
-    tf32: bool = False,
-) -> None:
+def store_winner(gpu_name: str, problem: Problem, request: Request, winner: Winner) -> None:
     """Every other entry is kept as it is, whether or not this release can use it."""
-    path, key = tuning_path().resolve(), _key(gpu_name, problem, accuracy, gram, modulus, tf32)
+    path, key = tuning_path().resolve(), _key(gpu_name, problem, request)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_name(f".{path.name}.lock").open("w") as lock:
@@ -97,12 +83,11 @@ def _entries_of_process() -> dict[str, Winner]:
     }
 
 
-def _key(
-    gpu_name: str, problem: Problem, accuracy: Accuracy, gram: bool, modulus: int | None, tf32: bool
-) -> dict[str, Any]:
+def _key(gpu_name: str, problem: Problem, request: Request) -> dict[str, Any]:
     values = (gpu_name, VERSION, problem.dtype.name, *problem[1:5], ",".join(problem.layouts))
-    product = {name: value for name, value in (("gram", gram), ("modulus", modulus), ("tf32", tf32)) if value}
-    return dict(zip(KEY_FIELDS, values, strict=True), accuracy=accuracy.value, **product)
+    asked = request._replace(tf32=request.allows_tf32(problem.dtype))
+    optional = {name: value for name in OPTIONAL_FIELDS if (value := getattr(asked, name))}
+    return dict(zip(KEY_FIELDS, values, strict=True)) | optional | {"accuracy": request.tuned_accuracy.value}
 
 
 def _identity(entry: Any) -> str:

@@ -5,26 +5,28 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from subcuber.choice.cost import least_seconds, predict
-from subcuber.choice.rates import Hardware
+from subcuber.choice.cost import kernel_geometry, least_seconds, predict
 from subcuber.choice.split_k import split_room, splits_within
-from subcuber.plan.derive import draft_plan
-from subcuber.plan.geometry import Geometry
+from subcuber.errors import DeviceMemoryError, OperandError
+from subcuber.kernels.planner import draft_plan
+from subcuber.plan.geometry import MAX_COORDINATE, Geometry
 from subcuber.plan.panels import largest_panel, panel_count
-from subcuber.spec.engines import engine_for
-from subcuber.spec.moduli import LONG_K
 from subcuber.spec.problem import NUMBERS, Layouts, Problem, Side
-from subcuber.spec.schedule import Kernel
+from subcuber.spec.profile import Profile
+from subcuber.spec.schedule import LONG_K, Kernel
 from subcuber.spec.symbolic import Number, Trace, where
 
 USUAL_SHARE, USUAL_EXTRA_BYTES = 3, 256 * 10**6
 
 
-class Estimate(NamedTuple):
-    seconds: float  # infinite where not even the smallest panel fits
-    kernel: Kernel
-    workspace_bytes: int
-    panel: Problem
+class Candidate(NamedTuple):
+    """A way to compute one problem."""
+
+    kernel: Kernel | None  # None stands for cuBLAS
+    panel: Problem  # the part of the problem that is computed at a time
+    seconds: float  # as predicted; infinite where not even the smallest panel fits
+    workspace_bytes: int = 0
+    reason: str = ""  # why it was chosen
 
 
 def usual_cap(problem: Problem) -> int:
@@ -33,16 +35,15 @@ def usual_cap(problem: Problem) -> int:
 
 
 class Variants:
-    """Each variant's cost is traced when it is first needed. Those methods raise ScheduleError if it has no Plan."""
+    """The variants of one kernel. Each one's cost is traced when it is first needed, which raises ScheduleError if it has no Plan."""
 
-    def __init__(self, kernel: Kernel, layouts: Layouts, hardware: Hardware) -> None:
-        self.kernel, self._layouts, self._hardware = kernel, layouts, hardware
+    def __init__(self, kernel: Kernel, layouts: Layouts, profile: Profile) -> None:
+        self.kernel, self._layouts, self._profile = kernel, layouts, profile
         self._models: dict[tuple[int, int], tuple[Kernel, Callable[..., Any]]] = {}
         # Of the numbers of groups that hold equally many planes at once, only the least is of use.
-        moduli = len(kernel.moduli.values) if kernel.moduli else 1
-        self._groups = sorted({math.ceil(moduli / held) for held in range(1, moduli + 1)})
-        self._most_terms = kernel.longest_k
-        self._longest_k = engine_for(kernel.schedule).longest_sum * math.prod(each.dims[1] for each in kernel.schemes)
+        most, given = kernel.planes.most_groups, kernel.variant.plane_groups
+        self._groups = [given] if given > 1 else sorted({math.ceil(most / held) for held in range(1, most + 1)})
+        self._longest_k = kernel.engine.longest_sum * math.prod(each.dims[1] for each in kernel.schemes)
 
     @property
     def is_planned(self) -> bool:
@@ -50,26 +51,28 @@ class Variants:
 
     def least_seconds(self, problem: Problem) -> Number:
         """No variant is predicted to be faster. With a Plan, this is usually the very prediction."""
-        loose = least_seconds(self.kernel, problem, self._hardware)
+        loose = least_seconds(self.kernel, problem, self._profile)
         if not self.is_planned:
             return loose
         geometry = self._geometry(self._models[1, 1][0], problem)
         waves, most_parts = self._split_room(geometry)
         may_split = where(most_parts > 1, waves < 1, False)
-        return where(may_split, loose, predict(geometry, self._hardware).total)
+        return where(may_split, loose, predict(geometry, self._profile).total)
 
-    def best(self, problem: Problem, max_workspace: int | None, split_k: int | None = None) -> Estimate:
+    def best(self, problem: Problem, max_workspace: int | None, split_k: int | None = None) -> Candidate:
         """With no cap, planes are grouped to keep within the usual one where they can be, and C is not cut."""
-        if problem.k > self._most_terms:
-            longer = variants_of(self.kernel.using(longest_k=LONG_K), self._layouts, self._hardware)
+        if self.kernel.planes.longest_k < problem.k <= LONG_K:
+            longer = variants_of(self.kernel.using(longest_k=LONG_K), self._layouts, self._profile)
             return longer.best(problem, max_workspace, split_k)
         numbers, least_split = problem.numbers, max(-(-problem.k // self._longest_k), split_k or 1)
-        kernel, model = self._model(least_split, 1)
+        kernel, model = self._model(least_split, self._groups[0])
         seconds, size, fits, waves, most_parts = model(*numbers)
         cap = usual_cap(problem) if max_workspace is None else max_workspace
-        options = [Estimate(seconds, kernel, size, problem)] if fits else []
+        options = [Candidate(kernel, problem, seconds, size)] if fits else []
         if waves < 1 < most_parts and split_k is None:
-            options += self._whole([(parts, 1) for parts in splits_within(kernel, waves, most_parts)[1:]], problem)
+            options += self._whole(
+                [(parts, self._groups[0]) for parts in splits_within(kernel, waves, most_parts)[1:]], problem
+            )
         for groups in self._groups[1:] if size > cap else ():
             if (grouped := self._whole([(least_split, groups)], problem)) and grouped[0].workspace_bytes <= cap:
                 options += grouped
@@ -83,30 +86,30 @@ class Variants:
             return min(options, key=lambda each: each.workspace_bytes)._replace(seconds=math.inf)
         return min(within or options, key=lambda each: (each.seconds, each.workspace_bytes))
 
-    def _whole(self, variants: Iterable[tuple[int, int]], problem: Problem) -> list[Estimate]:
-        estimates = []
+    def _whole(self, variants: Iterable[tuple[int, int]], problem: Problem) -> list[Candidate]:
+        found = []
         for kernel, model in (self._model(*each) for each in variants):
             seconds, size, fits, *_ = model(*problem.numbers)
             if fits:
-                estimates.append(Estimate(seconds, kernel, size, problem))
-        return estimates
+                found.append(Candidate(kernel, problem, seconds, size))
+        return found
 
-    def _in_panels(self, split_k: int, groups: int, problem: Problem, max_workspace: int | None) -> Estimate:
+    def _in_panels(self, split_k: int, groups: int, problem: Problem, max_workspace: int | None) -> Candidate:
         kernel, model = self._model(split_k, groups)
 
         def serves(panel: Problem) -> bool:
             _, size, fits, *_ = model(*panel.numbers)
             return fits and (max_workspace is None or size <= max_workspace)
 
-        panel, is_found = largest_panel(problem, kernel.schedule, serves)
+        panel, is_found = largest_panel(problem, kernel.variant, serves)
         seconds, size, *_ = model(*panel.numbers)
-        return Estimate(seconds * panel_count(problem, panel) if is_found else math.inf, kernel, size, panel)
+        return Candidate(kernel, panel, seconds * panel_count(problem, panel) if is_found else math.inf, size)
 
     def _model(self, split_k: int, groups: int) -> tuple[Kernel, Callable[..., Any]]:
         if (split_k, groups) not in self._models:
-            kernel, trace = self.kernel.using(split_k=split_k, groups=groups), Trace()
-            geometry = self._geometry(kernel, Problem.unknown(kernel.schedule.dtype, trace))
-            results = (predict(geometry, self._hardware).total, geometry.workspace_bytes, geometry.fits)
+            kernel, trace = self.kernel.using(split_k=split_k, plane_groups=groups), Trace()
+            geometry = self._geometry(kernel, Problem.unknown(kernel.dtype, trace))
+            results = (predict(geometry, self._profile).total, geometry.workspace_bytes, geometry.fits)
             self._models[split_k, groups] = (
                 kernel,
                 trace.python_function(NUMBERS, (*results, *self._split_room(geometry))),
@@ -114,18 +117,30 @@ class Variants:
         return self._models[split_k, groups]
 
     def _geometry(self, kernel: Kernel, problem: Problem) -> Geometry:
-        return Geometry(draft_plan(kernel, self._layouts), problem, self._hardware.multiprocessors)
+        return Geometry(draft_plan(kernel, self._layouts), problem, self._profile.multiprocessors)
 
     def _split_room(self, geometry: Geometry) -> tuple[Number, Number]:
         """A pack serves every m, so its kernel cannot follow how many tiles there are."""
-        return (1, 1) if self.kernel.schedule.packed_b else split_room(geometry)
+        return (1, 1) if self.kernel.variant.packed_b else split_room(geometry)
 
 
 variants_of = lru_cache(maxsize=1024)(Variants)
 
 
-def fitted(kernel: Kernel, problem: Problem, hardware: Hardware, max_workspace: int | None = None) -> Kernel:
-    """With the groups that keep it within the cap. k is split further only where the engine's sums would overflow."""
-    if not kernel.moduli:
-        return kernel
-    return variants_of(kernel, problem.layouts, hardware).best(problem, max_workspace, kernel.schedule.split_k).kernel
+def fitted(kernel: Kernel, problem: Problem, profile: Profile, max_workspace: int | None = None) -> Candidate:
+    """This kernel, in the groups and panels that keep the cap. It splits k further only where sums would overflow."""
+    variants = variants_of(kernel, problem.layouts, profile)
+    return feasible(variants.best(problem, max_workspace, kernel.variant.split_k), problem, profile, max_workspace)
+
+
+def feasible(candidate: Candidate, problem: Problem, profile: Profile, max_workspace: int | None) -> Candidate:
+    """Returns the candidate, or raises the reason why a GPU cannot run it."""
+    if candidate.seconds < math.inf or not (candidate.kernel and profile.name):
+        return candidate
+    name = candidate.kernel.name
+    if not kernel_geometry(candidate.kernel, candidate.panel, profile).fits:
+        raise OperandError(f"{problem} is too large for {name}, which counts padded sides up to {MAX_COORDINATE}")
+    raise DeviceMemoryError(
+        f"{name} needs {candidate.workspace_bytes} bytes of workspace even for the smallest part of C, "
+        f"and max_workspace is {max_workspace}"
+    )

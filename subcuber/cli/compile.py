@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from subcuber.cli import options
-from subcuber.cli.products import Product
+from subcuber.cli.products import ProductKind
 from subcuber.errors import ScheduleError, ToolchainError
 from subcuber.spec.dtypes import DTYPES, F32, FLOATS, DType
 from subcuber.spec.gpus import HOPPER, Gpu, gpu_named
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Layout, Layouts, Problem
+from subcuber.spec.profile import H100
 from subcuber.spec.schedule import ALL_LEVELS, Kernel
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def compile_command(
     regex: re.Pattern[str] | None,
     schemes: Sequence["Scheme"],
     schedule: Path | None,
-    product: Product,
+    product: ProductKind,
     layout: str,
     unaligned: bool,
     streams: int,
@@ -99,7 +100,7 @@ def _card_for(kernel: Kernel) -> Gpu:
     return gpu
 
 
-def _dtypes(given: DType | None, product: Product, schedule: Path | None) -> Sequence[DType]:
+def _dtypes(given: DType | None, product: ProductKind, schedule: Path | None) -> Sequence[DType]:
     """Those to compile. A schedule file is compiled in all that it names and that the product can have."""
     if given:
         product.check(given)
@@ -115,7 +116,7 @@ def _dtypes(given: DType | None, product: Product, schedule: Path | None) -> Seq
 def _matching(
     gpu: Gpu,
     dtypes: Sequence[DType],
-    product: Product,
+    product: ProductKind,
     levels: Sequence[int] | None,
     regex: re.Pattern[str] | None,
     schemes: Sequence["Scheme"],
@@ -124,11 +125,11 @@ def _matching(
 ) -> list[Kernel]:
     """Those that these schemes cannot have are skipped, with the reason, unless that leaves none."""
     from subcuber.cli.choosing import giving, refusal
-    from subcuber.spec.catalog import list_kernels
+    from subcuber.kernels.catalog import list_kernels
 
     levels = levels or ([len(schemes)] if schemes else ALL_LEVELS)
     listed = (kernel for each in dtypes for kernel in list_kernels(gpu, each, levels, schemes, schedule, product.tf32))
-    matching = [product.kernel(kernel) for kernel in listed if not regex or regex.search(kernel.name)]
+    matching = product.kernels(kernel for kernel in listed if not regex or regex.search(kernel.name))
     refusals = {kernel: refusal(kernel) for kernel in giving(matching, accuracy)}
     if all(refusals.values()):
         among = f"{gpu.name} is selected in {', '.join(map(str, dtypes))}"
@@ -151,23 +152,22 @@ def _only(kernels: Sequence[Kernel], action: str) -> Kernel:
 
 def _print(kernel: Kernel, layouts: Layouts, gpu: Gpu) -> None:
     from subcuber.cli.kernel_files import source_of
-    from subcuber.plan.derive import derive_plan
+    from subcuber.kernels.planner import derive_plan
 
     plan = derive_plan(kernel, layouts)
-    if plan.standby:
-        warnings.warn("the guard's standby kernel is a second source, which only a folder gets", stacklevel=1)
+    if plan.fallback:
+        warnings.warn("the guard's fallback kernel is a second source, which only a folder gets", stacklevel=1)
     click.echo(source_of(plan, plan, gpu.target), nl=False)
 
 
 def _export(kernel: Kernel, layouts: Layouts, gpu: Gpu, folder: Path, max_workspace: int | None) -> None:
-    from subcuber.choice.rates import H100
-    from subcuber.codegen.sizing import sizer_of
+    from subcuber.choice.variants import fitted
     from subcuber.export import export_standalone
-    from subcuber.plan.derive import derive_plan
+    from subcuber.kernels.planner import derive_plan
 
     plan = derive_plan(kernel, layouts)
     if max_workspace is not None:  # raises where even the smallest product would pass the cap
-        sizer_of(plan, H100.multiprocessors).panel(Problem.row_major(kernel.schedule.dtype, 1, 1, 1), max_workspace)
+        fitted(kernel, Problem.row_major(kernel.dtype, 1, 1, 1), H100, max_workspace)
     export_standalone(plan, gpu.target, folder, max_workspace)
     click.echo(f"{kernel.name} for {gpu.target} is in {click.format_filename(folder)}")
 

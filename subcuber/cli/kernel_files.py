@@ -10,13 +10,13 @@ from subcuber.codegen.source import generate_source
 from subcuber.errors import ExportError, SubcuberError
 from subcuber.export.standalone import export_name
 from subcuber.files import write_atomically
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.build import Build, compile_many
 
 
 def source_of(part: Plan, plan: Plan, target: str) -> str:
-    """`part` is the Plan itself, or its standby."""
+    """`part` is the Plan itself, or its fallback."""
     return generate_source(part) + _mark(plan, target)
 
 

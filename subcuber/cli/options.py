@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from subcuber.cli import outputs, values
-from subcuber.cli.products import GRAM_LAYOUT, Product
+from subcuber.cli.products import GRAM_LAYOUT, ProductKind
 from subcuber.errors import SubcuberError
 from subcuber.spec.dtypes import DType, dtype_named
 from subcuber.spec.gpus import gpu_named
@@ -107,13 +107,20 @@ def product(command: Command) -> Command:
     @click.option("--gram", is_flag=True, help="a.T @ a for a row-major a, or a.conj().T @ a for a complex one.")
     @click.option("--modulus", type=Read("q", values.read_modulus), help="An integer product modulo Q.")
     @click.option("--tf32", is_flag=True, help="An f32 product whose operands may be rounded to TF32's digits.")
+    @click.option("--encoding", type=Read("encoding", values.read_encoding), help="Only native or residues kernels.")
     @wraps(command)
-    def with_product(layout: str, gram: bool, modulus: int | None, tf32: bool, **others: Any) -> Any:
+    def with_product(
+        layout: str, gram: bool, modulus: int | None, tf32: bool, encoding: str | None, **others: Any
+    ) -> Any:
         if gram and modulus:
             raise click.UsageError("--modulus needs integers, which --gram contradicts")
         if gram and layout != GRAM_LAYOUT and was_given("layout"):
             raise click.UsageError(f"--gram has the layout {GRAM_LAYOUT}, which --layout={layout} contradicts")
-        return command(product=Product(gram, modulus, tf32), layout=GRAM_LAYOUT if gram else layout, **others)
+        if tf32 and encoding not in (None, "tf32"):
+            raise click.UsageError(f"--tf32 has an encoding of its own, which --encoding={encoding} contradicts")
+        return command(
+            product=ProductKind(gram, modulus, tf32, encoding), layout=GRAM_LAYOUT if gram else layout, **others
+        )
 
     return with_product
 
@@ -135,7 +142,7 @@ def problems(command: Command) -> Command:
         experts: int,
         dtype: DType,
         layout: str,
-        product: Product,
+        product: ProductKind,
         **others: Any,
     ) -> Any:
         try:

@@ -1,5 +1,6 @@
-"""What --gram, --modulus and --tf32 ask of a product, and which other options they contradict."""
+"""What --gram, --modulus, --tf32 and --encoding ask of a product, and which other options they contradict."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import click
@@ -11,10 +12,11 @@ from subcuber.spec.schedule import Kernel
 GRAM_LAYOUT = "tn"  # of a.T and a, for a row-major a
 
 
-class Product(NamedTuple):
+class ProductKind(NamedTuple):
     gram: bool = False
     modulus: int | None = None
     tf32: bool = False
+    encoding: str | None = None
 
     def check(self, dtype: DType) -> None:
         if self.gram and dtype.is_integer:
@@ -26,6 +28,9 @@ class Product(NamedTuple):
 
     def kernel(self, kernel: Kernel) -> Kernel:
         return kernel.using(gram=self.gram, modulus=self.modulus)
+
+    def kernels(self, listed: Iterable[Kernel]) -> list[Kernel]:
+        return [self.kernel(kernel) for kernel in listed if self.encoding in (None, kernel.encoding.name)]
 
     def problem(self, problem: Problem, dtype: DType) -> Problem:
         """With this dtype. A complex Gram matrix is `a.conj().T @ a`."""

@@ -21,10 +21,10 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
     """Run an unchanged program, and take over the large f32, f64 and complex products that it gives to cuBLAS."""
     from subcuber.blas.command import end_as, given_environment, run_to_end
     from subcuber.blas.preloading import has_gpu, preloading
-    from subcuber.blas.report import Tally, report_lines
+    from subcuber.blas.report import Stats, report_lines
     from subcuber.blas.server import Server
 
-    environment, server = given_environment(), Server(max_workspace, Tally() if report else None)
+    environment, server = given_environment(), Server(max_workspace, Stats() if report else None)
     is_preloaded = has_gpu()
     if is_preloaded:
         try:
@@ -37,8 +37,8 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
     except (OSError, ValueError) as error:  # ValueError: an empty name
         _say([f"subcuber: cannot run {command[0]!r}: {getattr(error, 'strerror', 'it has no name')}"])
         end_as(NOT_FOUND if isinstance(error, FileNotFoundError | ValueError) else NOT_EXECUTABLE)
-    if server.tally and is_preloaded:
-        _say(report_lines(server.tally.counts()))
+    if server.stats and is_preloaded:
+        _say(report_lines(server.stats.counts()))
     elif report:
         _say([f"subcuber run: took nothing, since {'its library is missing' if has_gpu() else 'there is no GPU'}"])
     end_as(status)

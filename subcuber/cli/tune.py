@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from subcuber.cli import options
-from subcuber.cli.products import Product
+from subcuber.cli.products import ProductKind
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 
@@ -17,7 +17,7 @@ from subcuber.spec.problem import Problem
 @options.max_workspace
 def tune(
     problems: Sequence[Problem],
-    product: Product,
+    product: ProductKind,
     max_level: int | None,
     accuracy: Accuracy | None,
     max_workspace: int | None,
@@ -32,12 +32,9 @@ def tune(
     read_entries(tuning_path())  # a damaged file is reported before the time is spent
     request = Request(max_level=max_level, accuracy=accuracy, max_workspace=max_workspace, **product._asdict())
     for problem in problems:
-        results = [trial.as_winner for trial in run_trials(problem, device, request)]
-        promise = request.tuned_accuracy
-        store_winner(
-            device.name, problem, results[0], promise, product.gram, product.modulus, request.allows_tf32(problem.dtype)
-        )
-        click.echo(f'{product.describe(problem)}, for accuracy="{promise}"')
+        results = run_trials(problem, device, request)
+        store_winner(device.name, problem, request, results[0])
+        click.echo(f'{product.describe(problem)}, for accuracy="{request.tuned_accuracy}"')
         for kernel, split_k, median_ms in results:
             click.echo(f"  {median_ms:10.4f} ms  {kernel} split_k={split_k}")
     click.echo(f"The winners on {device.name} are in {tuning_path()}")

@@ -138,3 +138,9 @@ def read_scheme_sources(names: Sequence[str], keys: Sequence[str]) -> list[Schem
         raise SchemeError("each --key picks a scheme from one .npz archive given to --scheme, and one has no archive")
     key_at = {place: keys[min(number, len(keys) - 1)] for number, place in enumerate(archives) if keys}
     return [SchemeSource(name, key_at.get(place)) for place, name in enumerate(names)]
+
+
+def read_encoding(text: str) -> str:
+    from subcuber.encodings import encoding_named  # it is slow to load
+
+    return encoding_named(text.strip().lower()).name

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from subcuber.codegen.functions import Function, function_of, launches_early
-from subcuber.codegen.tables import Tables, Work
+from subcuber.codegen.functions import function_of, uses_pdl
+from subcuber.codegen.tables import PlanTables, Work
 from subcuber.codegen.tensor_maps import TensorMapKind, tensor_map_count, tensor_map_kinds, tensor_map_shape
 from subcuber.plan.buffers import A, B, C, Lifetime
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Launch, Plan
+from subcuber.spec.engine import KernelFunction
 from subcuber.spec.gpus import HOPPER, Gpu
 from subcuber.spec.symbolic import Number
 
@@ -34,7 +35,7 @@ class Base(IntEnum):
 class Enqueue(NamedTuple):
     """Wait for some events on a stream, launch a function there, and perhaps record an event."""
 
-    function: Function
+    function: KernelFunction
     work: Work
     stream: int = 0  # 0 is the caller's
     waits: tuple[int, ...] = ()
@@ -54,7 +55,7 @@ class Description:
     """Of one part of a Plan: the launches of one compiled source."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, tables = plan, Tables(plan)
+        self.plan, tables = plan, PlanTables(plan)
         self.bases = tuple(_base(name, buffer.lifetime) for name, buffer in plan.buffers.items())
         self._tensor_maps = tensor_map_kinds(plan)
         self.tensor_map_count = tensor_map_count(plan)
@@ -74,9 +75,9 @@ class Description:
     def tensor_maps(self) -> list[TensorMapKind]:
         return list(self._tensor_maps.values())
 
-    def launches_early_on(self, target: Gpu) -> bool:
+    def uses_pdl_on(self, target: Gpu) -> bool:
         """Code for an older target has no instruction to wait with, even where it runs on a newer card."""
-        return launches_early(self.plan) and target.capability >= HOPPER.capability
+        return uses_pdl(self.plan) and target.capability >= HOPPER.capability
 
     def sizes(self, geometry: Geometry) -> Sizes:
         def matrix(name: str) -> tuple[Number, ...]:
@@ -90,7 +91,7 @@ class Description:
 
         return Sizes(
             tuple(map(matrix, self.plan.buffers)),
-            (*geometry.block, geometry.problem.batch, geometry.band, geometry.problem.flags),
+            (*geometry.block, geometry.problem.batch, geometry.raster_rows, geometry.problem.flags),
             tuple(tensor_map_shape(geometry, name) for name in self._tensor_maps),
             tuple(map(ctas, self.plan.launches, self.enqueues)),
         )

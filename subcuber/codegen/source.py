@@ -1,33 +1,35 @@
 """The CUDA source of a Plan. It holds data and instantiations; the code that runs is in the headers."""
 
 from collections.abc import Iterable
-from functools import partial
 
-from subcuber.codegen import residues
-from subcuber.codegen.engines import LAYOUTS, engine_code
-from subcuber.codegen.functions import DECODE, ENCODE, PRODUCTS, SUMS, Function, functions_of, launches_early
+from subcuber.codegen.code import SUMS
+from subcuber.codegen.functions import GUARD_FUNCTIONS, functions_of, uses_pdl
 from subcuber.codegen.routines import routine_struct
-from subcuber.codegen.tables import Tables, constant_name, literal, place_of
+from subcuber.codegen.tables import PlanTables, constant_name, place_of
 from subcuber.codegen.tensor_maps import tensor_map_count
 from subcuber.plan import guard
 from subcuber.plan.buffers import A, B, Buffer, C
+from subcuber.plan.guard import SCALES
 from subcuber.plan.ir import Plan, Scope
+from subcuber.spec.engine import CUDA_LAYOUTS, PRODUCTS, KernelFunction
 
 PARAMETERS = "const __grid_constant__ Params<Plan> params, const Work work"
-ROUTINE_LISTS = {PRODUCTS: "SideRoutines", SUMS: "OwnRoutines", ENCODE: "EncodingRoutines", DECODE: "DecodingRoutines"}
+ROUTINE_LISTS = {"products": "Side", "sums": "Own", "encode": "Encoding", "decode": "Decoding"}  # by their function
 # The tables leave zeros out, which one of CUTLASS's headers tells the host compiler to treat as an error.
 EXPORT_START = '#pragma GCC diagnostic ignored "-Wmissing-field-initializers"\n\nnamespace {\n'
 
 
 def compiler_options(plan: Plan) -> tuple[str, ...]:
-    engine = engine_code(plan)
-    return engine.options if engine else ()
+    return tuple(option for function in functions_of(plan) for option in function.options)
 
 
 def generate_source(plan: Plan, exported: bool = False) -> str:
     """An exported source keeps its names to itself, so that several can be linked into one program."""
     functions = functions_of(plan)
     headers = dict.fromkeys(header for function in functions for header in function.headers)
+    if uses_pdl(plan):
+        pairs = plan.kernel.guard and plan.kernel.guard.pairs
+        headers |= dict.fromkeys(["subcuber/guard/scaling.cuh", *([pairs.header] if pairs else [])])
     includes = "".join(f"#include <{header}>\n" for header in headers)
     linkage, opening, closing = ("", [EXPORT_START], ["}  // namespace\n"]) if exported else ('extern "C" ', [], [])
     return "\n".join(
@@ -36,7 +38,7 @@ def generate_source(plan: Plan, exported: bool = False) -> str:
             "using namespace subcuber;\n",
             *opening,
             plan_declarations(plan),
-            *(linkage + _definition(function, launches_early(plan)) for function in functions),
+            *(linkage + _definition(function, uses_pdl(plan)) for function in functions),
             *closing,
         ]
     )
@@ -44,8 +46,8 @@ def generate_source(plan: Plan, exported: bool = False) -> str:
 
 def plan_declarations(plan: Plan) -> str:
     """The struct Plan, and the tables and sums that it refers to."""
-    precision, tables, moduli = plan.kernel.schedule.precision, Tables(plan), plan.kernel.moduli
-    factor = partial(residues.coefficient, tables) if moduli else literal
+    precision, tables = plan.kernel.precision, PlanTables(plan)
+    factor = tables.code.in_sum
     types = {"Element": precision.stored, "Acc": precision.scalar, "Real": precision.scalar.real}
     parts = [
         "".join(f"using {name} = {dtype.cuda_name};\n" for name, dtype in types.items()),
@@ -53,16 +55,14 @@ def plan_declarations(plan: Plan) -> str:
         tables.declarations(),
         *(routine_struct(n, each, n not in tables.summing_routines, factor) for each, n in tables.routines.items()),
     ]
-    if moduli:
-        parts += [residues.chain_struct(plan, tables), residues.moduli_tables(plan.kernel, tables)]
-    return "\n".join([*parts, _plan_struct(plan, tables)])
+    return "\n".join([*parts, *tables.code.declarations(), _plan_struct(plan, tables)])
 
 
 def _buffers_struct(plan: Plan) -> str:
     def declared(buffer: Buffer) -> str:
         flags = ", ".join(str(flag).lower() for flag in (buffer.is_reused, buffer.is_tiled))
         side = constant_name(buffer.side or C)
-        return f"Buffer<{buffer.dtype.cuda_name}, {LAYOUTS[buffer.layout]}, {side}, {buffer.grid[1]}, {flags}>"
+        return f"Buffer<{buffer.dtype.cuda_name}, {CUDA_LAYOUTS[buffer.layout]}, {side}, {buffer.grid[1]}, {flags}>"
 
     names = [(constant_name(name), index) for index, name in enumerate(plan.buffers) if name not in (A, B, C)]
     kinds = ",".join(f"\n      {declared(buffer)}" for buffer in plan.buffers.values())
@@ -74,51 +74,55 @@ def _buffers_struct(plan: Plan) -> str:
     return _struct("Buffers", members)
 
 
-def _plan_struct(plan: Plan, tables: Tables) -> str:
-    kernel, schedule = plan.kernel, plan.kernel.schedule
+def _plan_struct(plan: Plan, tables: PlanTables) -> str:
+    kernel, variant = plan.kernel, plan.kernel.variant
 
     def routines(numbers: Iterable[int]) -> str:
         return f"Routines<{', '.join(f'Numbered<{number}, Routine{number}>' for number in sorted(numbers))}>"
 
-    lists = ROUTINE_LISTS if kernel.moduli else (PRODUCTS, SUMS)
+    lists = {PRODUCTS: set[int](), SUMS: set[int](), **tables.routines_of}
+    names = {f"subcuber_{key}": name for key, name in ROUTINE_LISTS.items() if f"subcuber_{key}" in lists}
     members = [
         "using Element = ::Element;",
         "using Acc = ::Acc;",
         "using Real = ::Real;",
-        f"using SlotElement = {schedule.slot_dtype.cuda_name};",
-        *(f"using {ROUTINE_LISTS[name]} = {routines(tables.routines_of[name])};" for name in lists),
+        f"using Epilogue = {'guard::Epilogue' if kernel.guard else 'PlainEpilogue'};",
+        f"template <class Engine> using TileOrder = {'LowerTiles' if kernel.skips_upper else 'AllTiles'}<Engine>;",
+        f"using SlotElement = {kernel.slot_dtype.cuda_name};",
+        *(f"using {name}Routines = {routines(lists[function])};" for function, name in names.items()),
         f"static constexpr Place kResults = {place_of(plan.results)};",
         f"static constexpr int kRegisterSlots = {plan.slot_count(Scope.REGISTER)};",
         f"static constexpr int kCtaSlots = {plan.slot_count(Scope.CTA)}, kTileSlots = {plan.slot_count(Scope.TILE)};",
-        f"static constexpr int kBlockRows = {plan.dims[0]}, kBlockCols = {plan.dims[2]}, kPlanes = {kernel.planes};",
+        f"static constexpr int kBlockRows = {plan.dims[0]}, kBlockCols = {plan.dims[2]}, kPlanes = {kernel.planes.total};",
         *_constants(
-            kHasResidues=kernel.moduli is not None,
-            kIsGuarded=kernel.is_guarded,
+            kUsesPdl=uses_pdl(plan),
+            kHasScales=SCALES[0] in plan.buffers,
+            kIsGuarded=kernel.guard is not None,
             kMeasuresOnTheSide=plan.measures_on_the_side,
-            kStandsBy=schedule.stands_by,
-            kIsGram=schedule.gram,
-            kSkipsUpper=schedule.skips_upper,
+            kIsFallback=variant.is_fallback,
+            kIsGram=variant.gram,
+            kSkipsUpper=kernel.skips_upper,
             kFirstSkippingProgram=tables.first_skipping_program,
-            kModulus=schedule.modulus or 0,
-            kRepairedParts=guard.repaired_parts(kernel),
+            kModulus=variant.modulus or 0,
+            kRepairedParts=kernel.guard.repaired_parts if kernel.guard else 0,
         ),
-        *(_guard_members(plan) if kernel.is_guarded else ()),
-        *(residues.residue_members(kernel) if kernel.moduli else ()),
-        f"SUBCUBER_DEVICE static Tables<{tables.coefficient_type}> tables() {{",
-        "  return {kTerms, kSteps, kPrograms, kJobs, kJobGroups};",
+        *(_guard_members(plan, kernel.guard) if kernel.guard else ()),
+        *tables.code.members(),
+        f"SUBCUBER_DEVICE static Tables<{tables.code.coefficient_type}> tables() {{",
+        "  return {kTerms, kOps, kPrograms, kJobs, kJobGroups};",
         "}",
     ]
     return _struct("Plan : Buffers", members)
 
 
-def _guard_members(plan: Plan) -> list[str]:
+def _guard_members(plan: Plan, own: guard.Guard) -> list[str]:
     """plan/guard.py says what each is."""
-    kernel, precision = plan.kernel, plan.kernel.schedule.precision
+    kernel, precision = plan.kernel, plan.kernel.precision
     bounds = _constants(
-        kRowConstant=float(guard.row_constant(kernel)),
+        kRowConstant=float(own.row_constant),
         kRoundoff=precision.roundoff,
         kScalarRoundoff=precision.scalar.roundoff,
-        kLargestResult=precision.result.largest,
+        kLargestResult=precision.stored.largest,
     )
     if plan.measures_on_the_side:
         return bounds + _constants(
@@ -129,13 +133,13 @@ def _guard_members(plan: Plan) -> list[str]:
             kLargestNorm=guard.LARGEST_NORM,
             kEvenGap=guard.EVEN_GAP,
         )
-    if limits := guard.pair_limits(kernel):
-        bounds += _constants(**{constant_name(name): value for name, value in limits._asdict().items()})
+    if own.pairs:
+        bounds += _constants(**{constant_name(name): value for name, value in own.pairs.limits._asdict().items()})
+    bounds.append(f"using Contents = {own.pairs.contents if own.pairs else 'guard::NoContents'};")
     return bounds + _constants(
-        kChecksPairs=limits is not None,
-        kLargestUnit=guard.largest_unit(kernel),
-        kSquaredNorm=guard.scaled_norm(kernel) ** 2,
-        kLargeWholeNorm=guard.large_whole_norm(kernel),
+        kChecksPairs=own.pairs is not None,
+        kLargestScale=own.largest_scale or 0,
+        kSquaredNorm=own.scaled_norm**2,
     )
 
 
@@ -148,7 +152,9 @@ def _struct(name: str, members: list[str]) -> str:
     return f"struct {name} {{\n" + "".join(f"  {member}\n" for member in members) + "};\n"
 
 
-def _definition(function: Function, is_early: bool) -> str:
+def _definition(function: KernelFunction, is_guarded: bool) -> str:
+    """With a guard, or as its fallback, a function waits for the launch ahead, and may then find nothing to do."""
     attributes = function.attributes or f"__launch_bounds__({function.threads})"
-    body = "  await_turn();\n" * is_early + f"  {function.callee}(params, work);\n"
-    return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{body}}}\n"
+    is_gated = is_guarded and function not in GUARD_FUNCTIONS.values()
+    start = "  await_turn();\n" * is_guarded + "  if (guard::is_switched_off(params, work)) return;\n" * is_gated
+    return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{start}  {function.callee}(params, work);\n}}\n"

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from subcuber.codegen.functions import function_of
 from subcuber.plan.buffers import A, B, C
-from subcuber.plan.guard import Task
-from subcuber.plan.ir import ACC, Block, Body, Job, Launch, Plan, Product, Scope, Slot, Step, Term
-from subcuber.plan.notation import describe_step
+from subcuber.plan.ir import ACC, Block, Body, Job, Kind, Launch, Op, Plan, Product, Scope, Slot, Term
+from subcuber.plan.notation import describe_op
 
 SLOT_PLACES = {
     Scope.ACCUMULATOR: "kAccumulator",
@@ -23,12 +22,12 @@ ENTRY_BYTES = {4: (16, 36, 8, 20, 12), 8: (24, 48, 8, 20, 12)}  # by the accumul
 
 
 class Work(NamedTuple):
-    """A launch's share of the tables, and its planes. A measuring launch's "groups" are its sides, A and B."""
+    """A launch's share of the tables, and its planes. A measuring launch's job groups are its sides, A and B."""
 
     first_program: int
     programs: int
-    first_group: int
-    groups: int
+    first_job_group: int
+    job_groups: int
     first_plane: int
     planes: int
 
@@ -49,40 +48,31 @@ def place_of(buffer: str) -> str:
     return constant_name(buffer) if buffer in (A, B, C) else f"Buffers::{constant_name(buffer)}"
 
 
-def literal(value: Fraction) -> str:
-    return str(value.numerator) if value.denominator == 1 and abs(value) < 2**24 else f"Acc({float(value)!r})"
-
-
-class Tables:
+class PlanTables:
     def __init__(self, plan: Plan) -> None:
         self.terms: list[str] = []
-        self.steps: list[str] = []
+        self.ops: list[str] = []
         self.programs: list[str] = []
         self.first_skipping_program = -1  # the first with a product that some tiles may skip, if there is one
         self.jobs: list[str] = []
-        self.groups: list[str] = []
+        self.job_groups: list[str] = []
         self.routines: dict[Routine, int] = {}
         self.summing_routines: set[int] = set()  # those with a job whose inputs are more than lone blocks
         self.routines_of: dict[str, set[int]] = defaultdict(set)  # by the function that runs them
-        self.coefficients: dict[Fraction, int] = {Fraction(1): 0}  # numbered, where they differ from plane to plane
-        self._plan, self._has_planes = plan, plan.kernel.moduli is not None
-        self.coefficient_type = "int" if self._has_planes else "Real"
-        self._entry_bytes = ENTRY_BYTES[plan.kernel.schedule.precision.accumulator.real.size]
+        self._plan, self.code = plan, plan.kernel.encoding.code(plan)
+        self._entry_bytes = ENTRY_BYTES[plan.kernel.precision.accumulator.real.size]
         self._shares: dict[tuple[int, int], tuple[int, int, int, int]] = {}
         self._term_runs: dict[tuple[str, ...], int] = {}
         self.launches = [self._add_launch(launch) for launch in plan.launches]
         self.packing = [self._add_launch(launch) for launch in plan.packing]
 
-    def coefficient_number(self, value: Fraction) -> int:
-        return self.coefficients.setdefault(value, len(self.coefficients))
-
     def declarations(self) -> str:
         arrays = {
-            f"Term<{self.coefficient_type}> kTerms": self.terms,
-            f"Step<{self.coefficient_type}> kSteps": self.steps,
+            f"Term<{self.code.coefficient_type}> kTerms": self.terms,
+            f"Op<{self.code.coefficient_type}> kOps": self.ops,
             "Range kPrograms": self.programs,
             "Job kJobs": self.jobs,
-            "JobGroup kJobGroups": self.groups,
+            "JobGroup kJobGroups": self.job_groups,
         }
         size = sum(len(rows) * each for rows, each in zip(arrays.values(), self._entry_bytes, strict=True))
         space = "__constant__" if size <= CONSTANT_BYTES else "__device__"
@@ -92,11 +82,9 @@ class Tables:
         )
 
     def _add_launch(self, launch: Launch) -> Work:
-        if launch.guard:
-            sides = [number for number, name in enumerate((A, B)) if name in launch.guard.reads]
-            return (
-                Work(0, 0, sides[0], len(sides), 0, 1) if launch.guard.task is Task.MEASURE else Work(0, 0, 0, 0, 0, 1)
-            )
+        if not launch.has_blocks:
+            sides = [number for number, name in enumerate((A, B)) if name in launch.reads]
+            return Work(0, 0, *((sides[0], len(sides)) if launch.kind is Kind.MEASURE else (0, 0)), 0, 1)
         # Every group of planes has the very same jobs and programs, so the source is the same for any number of groups.
         if (key := (id(launch.jobs), id(launch.programs))) not in self._shares:
             self._shares[key] = self._add_rows(launch)
@@ -108,33 +96,33 @@ class Tables:
             routine = Routine(job.body, job.sources[0].source.buffer, job.target.buffer)
             groups[self.routines.setdefault(routine, len(self.routines))].append(job)
         self.routines_of[function_of(self._plan, launch).name].update(groups)
-        share = (len(self.programs), len(launch.programs), len(self.groups), len(groups))
+        share = (len(self.programs), len(launch.programs), len(self.job_groups), len(groups))
         for program in launch.programs:
             if self.first_skipping_program < 0 and any(isinstance(s, Product) and any(s.needed_from) for s in program):
                 self.first_skipping_program = len(self.programs)
-            self.programs.append(f"{_range(len(self.steps), program)},")
-            self.steps += map(self._step, program)
+            self.programs.append(f"{_range(len(self.ops), program)},")
+            self.ops += map(self._op, program)
         for number, jobs in groups.items():
             if any([c for c, _ in job.sources] != [1] for job in jobs):
                 self.summing_routines.add(number)
-            self.groups.append(f"{{{number}, {_range(len(self.jobs), jobs)}}},")
+            self.job_groups.append(f"{{{number}, {_range(len(self.jobs), jobs)}}},")
             self.jobs += (f"{{{self._terms(job.sources)}, {_location(job.target)}}}," for job in jobs)
         return share
 
-    def _step(self, step: Step) -> str:
-        if isinstance(step, Product):
+    def _op(self, op: Op) -> str:
+        if isinstance(op, Product):
             fields = (
                 "kProduct",
-                str(int(step.accumulate)),
-                self._operand(step.a),
-                self._operand(step.b),
-                "{{kAccumulator, {}, {}}}".format(*step.needed_from) if any(step.needed_from) else _location(ACC),
+                str(int(op.accumulate)),
+                self._operand(op.a),
+                self._operand(op.b),
+                "{{kAccumulator, {}, {}}}".format(*op.needed_from) if any(op.needed_from) else _location(ACC),
             )
         else:
-            keep = sum((c for c, slot in step.terms if slot == ACC), Fraction(0))
-            slots = self._terms([term for term in step.terms if term.source != ACC])
-            fields = ("kCombine", self._coefficient(keep, ACC), slots, "{}", _location(step.target))
-        return f"{{{', '.join(fields)}}},  // {describe_step(step)}"
+            keep = sum((c for c, slot in op.terms if slot == ACC), Fraction(0))
+            slots = self._terms([term for term in op.terms if term.source != ACC])
+            fields = ("kCombine", self.code.in_table(keep, ACC), slots, "{}", _location(op.target))
+        return f"{{{', '.join(fields)}}},  // {describe_op(op)}"
 
     def _operand(self, terms: tuple[Term[Block], ...]) -> str:
         """A block that may be read in place of its copy follows it, with coefficient 0."""
@@ -142,16 +130,11 @@ class Tables:
         return self._terms((*terms, Term(Fraction(0), original)) if original else terms)
 
     def _terms(self, terms: Iterable[Term[Block | Slot]]) -> str:
-        rows = tuple(f"{{{self._coefficient(c, source)}, {_location(source)}}}," for c, source in terms)
+        rows = tuple(f"{{{self.code.in_table(c, source)}, {_location(source)}}}," for c, source in terms)
         if rows not in self._term_runs:
             self._term_runs[rows] = len(self.terms)
             self.terms += rows
         return _range(self._term_runs[rows], rows)
-
-    def _coefficient(self, value: Fraction, source: Block | Slot) -> str:
-        """With planes, A's and B's blocks are summed as whole numbers, and all else by the coefficient's number."""
-        is_whole = isinstance(source, Block) and source.buffer in (A, B)
-        return str(self.coefficient_number(value)) if self._has_planes and not is_whole else literal(value)
 
 
 def _range(first: int, items: Sequence[object]) -> str:

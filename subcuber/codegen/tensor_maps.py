@@ -5,8 +5,7 @@ from typing import NamedTuple
 from subcuber.plan.buffers import C
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Plan, Product
-from subcuber.spec.engines import engine_for
-from subcuber.spec.engines.base import Box
+from subcuber.spec.engine import Box
 from subcuber.spec.problem import Layout
 from subcuber.spec.symbolic import Number, where
 
@@ -20,11 +19,11 @@ class TensorMapKind(NamedTuple):
 
 
 def tensor_map_kinds(plan: Plan) -> dict[str, TensorMapKind]:
-    products = [step for step in plan.steps() if isinstance(step, Product)]
+    products = [op for op in plan.ops() if isinstance(op, Product)]
     moved = {terms[0].source.buffer for product in products for terms in (product.a, product.b)}
     if plan.layouts.c is Layout.ROW and plan.results == C:
         moved.add(C)
-    engine, kinds = engine_for(plan.kernel.schedule), {}
+    engine, kinds = plan.kernel.engine, {}
     for place, (name, buffer) in enumerate(plan.buffers.items()):
         if name in moved and buffer.side and (box := engine.box(buffer.side)):
             kinds[name] = TensorMapKind(place, buffer.dtype.size, box)

@@ -17,14 +17,14 @@ NO_CAP = 2**63 - 1
 
 def description_values(plan: Plan, target: Gpu, max_workspace: int | None) -> dict[str, str]:
     """For templates/description.hpp.in."""
-    descriptions, schedule = [Description(part) for part in plan.parts], plan.kernel.schedule
+    descriptions, kernel = [Description(part) for part in plan.parts], plan.kernel
     return {
         "layout_list": ", ".join(f"Layout::k{layout.capitalize()}" for layout in plan.layouts),
-        "element_bytes": str(schedule.dtype.size),
-        "is_complex": str(schedule.dtype.is_complex).lower(),
-        "is_whole": str(schedule.dtype.is_integer).lower(),
-        "is_gram": str(schedule.gram).lower(),
-        "modulus": str(schedule.modulus or 0),
+        "element_bytes": str(kernel.dtype.size),
+        "is_complex": str(kernel.dtype.is_complex).lower(),
+        "is_whole": str(kernel.dtype.is_integer).lower(),
+        "is_gram": str(kernel.variant.gram).lower(),
+        "modulus": str(kernel.variant.modulus or 0),
         "max_workspace": str(NO_CAP if max_workspace is None else min(max_workspace, NO_CAP)),
         "parts": ",".join(_part(description, target) for description in descriptions),
         "rules": "\n".join(_rules(descriptions)),
@@ -39,21 +39,21 @@ def _part(description: Description, target: Gpu) -> str:
         f"  {_braced((functions.index(each), each.threads, each.shared_bytes, *rest))},  // {each.name}"
         for each, *rest in description.enqueues
     )
-    is_early = str(description.launches_early_on(target)).lower()
-    members = (f"{{{bases}}},", f"{_braced(maps)},", "{", *enqueues, "},", f"{description.start_event}, {is_early}}}")
+    uses_pdl = str(description.uses_pdl_on(target)).lower()
+    members = (f"{{{bases}}},", f"{_braced(maps)},", "{", *enqueues, "},", f"{description.start_event}, {uses_pdl}}}")
     head = f"\n        Part<{description.tensor_map_count}, {len(description.bases)}>{{"
     return "\n            ".join((head, *members))
 
 
 def _rules(descriptions: Sequence[Description]) -> list[str]:
-    trace, schedule = Trace(), descriptions[0].plan.kernel.schedule
-    flags = int(Flag.CONJUGATE_A) if schedule.gram and schedule.dtype.is_complex else 0
+    trace, kernel = Trace(), descriptions[0].plan.kernel
+    flags = int(Flag.CONJUGATE_A) if kernel.variant.gram and kernel.dtype.is_complex else 0
 
     def problem(name: str) -> Problem:
         """As `subcuber_problem` names its members."""
         members = ("m", "n", "k", "batch", *(f"{side}.{axis}" for side in "abc" for axis in Strides._fields[:3]))
         unknowns = (trace.unknown(f"Wide({name}.{member})") for member in members)
-        return Problem.of_numbers(schedule.dtype, [*unknowns, flags])
+        return Problem.of_numbers(kernel.dtype, [*unknowns, flags])
 
     def function(head: str, result: Any) -> str:
         lines = "".join(f"    {line}\n" for line in (*trace.cpp_statements(result), f"return {_braced(result)};"))
@@ -68,7 +68,7 @@ def _rules(descriptions: Sequence[Description]) -> list[str]:
     sizing = sizing_of(descriptions, size, trace.unknown("multiprocessors"))
     return [
         function("Sizing sizing(const subcuber_problem& size, Wide multiprocessors)", sizing),
-        function("Extents halved(const subcuber_problem& size)", extents(halved(size, schedule))),
+        function("Extents halved(const subcuber_problem& size)", extents(halved(size, kernel.variant))),
         function(f"Wide panel_count({both})", panel_count(whole, size)),
         function(f"Panel panel_at({both}, Wide number)", (extents(panel.problem), panel.offsets)),
     ]

@@ -11,21 +11,19 @@ from subcuber.codegen.source import compiler_options, generate_source
 from subcuber.errors import DeviceError, ExportError, ScheduleError
 from subcuber.export.description import description_values
 from subcuber.export.folder import add_files
+from subcuber.kernels.catalog import list_kernels
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.toolchain import OWN_HEADERS, cutlass_headers
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import C64, C128, I32, I64
-from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import HOPPER, Gpu, gpu_named, gpu_with_capability
-from subcuber.spec.moduli import LONG_K, USUAL_K
 from subcuber.spec.problem import Layout, Layouts
 from subcuber.spec.rules import check_runs_on
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec.schedule import LONG_K, USUAL_K, Family, Kernel
 
 TEMPLATES, HOST_HEADERS = Path(__file__).parent / "templates", Path(__file__).parent / "host"
 SOURCES = ("kernel.cu", "standby.cu")  # for each part of a Plan
 # C functions are named after these fields of a schedule, so a field that is added later must not be among them.
-NAMING_FIELDS = "gpu dtype family tile stages cluster form fusion slots chain span suffix split_k streams packed_b"
+NAMING_FIELDS = "gpu dtype family tile stages cluster form fusion slots chain span suffix"
 CAP_NOTE = """ It is at most {}:
  * C is computed in panels where it must be. If no panel is small enough, both functions give SUBCUBER_BAD_WORKSPACE."""
 # Of alpha and beta. A floating-point export takes doubles.
@@ -50,20 +48,22 @@ def export_standalone(
     """`target` is a name such as sm_90a. After an ExportError, the folder is as it was."""
     gpu = _checked_target(plan, target)
     name, virtual = export_name(plan, max_workspace), target.replace("sm", "compute")
-    standby_functions = f"{name}_standby_functions()"
+    fallback_functions = f"{name}_fallback_functions()"
     parts = dict(zip(SOURCES, plan.parts, strict=False))
     values = description_values(plan, gpu, max_workspace) | {
         "name": name,
         "kernel": plan.kernel.name,
         "target": target,
-        "dtype": plan.kernel.schedule.dtype.name,
-        "scalar": SCALAR_TYPES.get(plan.kernel.schedule.dtype, "double"),
+        "dtype": plan.kernel.dtype.name,
+        "scalar": SCALAR_TYPES.get(plan.kernel.dtype, "double"),
         "product": _product_notes(plan.kernel),
         "accuracy": plan.kernel.accuracy,
         "layouts": "{}, {} and {}".format(*plan.layouts),
         "cap": "" if max_workspace is None else CAP_NOTE.format(max_workspace),
-        "standby_declaration": f"const void* const* {standby_functions};  // in standby.cu\n\n" if plan.standby else "",
-        "standby_functions": f", {standby_functions}" if plan.standby else "",
+        "fallback_declaration": f"const void* const* {fallback_functions};  // in standby.cu\n\n"
+        if plan.fallback
+        else "",
+        "fallback_functions": f", {fallback_functions}" if plan.fallback else "",
         "sources": " ".join(parts),
         "options": "\n  ".join([*(f"-gencode=arch={virtual},code={code}" for code in (target, virtual)), *OPTIONS]),
         "source_options": "".join(
@@ -95,23 +95,24 @@ def export_standalone(
 
 def export_name(plan: Plan, max_workspace: int | None = None) -> str:
     """Of the CMake target and the header, and the start of each C function's. Different Plans get different ones."""
-    kernel, schedule = plan.kernel, plan.kernel.schedule
-    bare = kernel.using(split_k=1, streams=1, accuracy=None, groups=1, gram=False, modulus=None, longest_k=USUAL_K)
-    is_built_in = bare in list_kernels(gpu_named(schedule.gpu), schedule.dtype, [kernel.level])
-    fields = ", ".join(f"{field}={getattr(bare.schedule, field)!r}" for field in NAMING_FIELDS.split())
+    kernel, schedule, variant = plan.kernel, plan.kernel.schedule, plan.kernel.variant
+    is_built_in = Kernel(schedule, kernel.schemes) in list_kernels(
+        gpu_named(schedule.gpu), schedule.dtype, [kernel.level]
+    )
+    fields = ", ".join(f"{field}={getattr(schedule, field)!r}" for field in NAMING_FIELDS.split())
     tables = [(scheme.dims, scheme.u, scheme.v, scheme.w) for scheme in kernel.schemes]
-    identity = f"(Schedule({fields}, scaling=False), {tables!r})"
+    identity = f"(Schedule({fields}, split_k=1, streams=1, packed_b=False, scaling=False), {tables!r})"
     parts = {
         kernel.name: True,
         hashlib.sha256(identity.encode()).hexdigest()[:8]: not is_built_in,
-        "gram": schedule.gram,
-        f"modulus_{schedule.modulus}": schedule.modulus is not None,
-        f"longest_k_{schedule.longest_k}": schedule.longest_k != USUAL_K,
+        "gram": variant.gram,
+        f"modulus_{variant.modulus}": variant.modulus is not None,
+        f"longest_k_{variant.longest_k}": variant.longest_k != USUAL_K,
         "_".join(plan.layouts): plan.layouts != Layouts(),
-        f"split_k_{schedule.split_k}": schedule.split_k > 1,
-        f"streams_{schedule.streams}": schedule.streams > 1,
-        f"groups_{schedule.groups}": schedule.groups > 1,
-        f"accuracy_{schedule.accuracy}": schedule.accuracy is not None,
+        f"split_k_{variant.split_k}": variant.split_k > 1,
+        f"streams_{variant.streams}": variant.streams > 1,
+        f"groups_{variant.plane_groups}": variant.plane_groups > 1,
+        f"accuracy_{variant.accuracy}": variant.accuracy is not None,
         f"max_workspace_{max_workspace}": max_workspace is not None,
     }
     return "_".join(part for part, applies in parts.items() if applies)
@@ -119,27 +120,27 @@ def export_name(plan: Plan, max_workspace: int | None = None) -> str:
 
 def _product_notes(kernel: Kernel) -> str:
     """Lines for the header's first comment."""
-    schedule = kernel.schedule
+    schedule, variant = kernel.schedule, kernel.variant
     notes = {
-        "It makes Gram matrices: m must be n, b must be a, and B's strides must be A's, transposed.": schedule.gram,
-        "A is conjugated, so that A B is Hermitian.": schedule.gram and schedule.dtype.is_complex,
-        "Results wrap around.": schedule.dtype.is_integer and not schedule.modulus,
-        f"Results are taken modulo {schedule.modulus}, and are not negative.": schedule.modulus is not None,
-        f"A k above {kernel.longest_k} gives SUBCUBER_BAD_ARGUMENT.": kernel.longest_k < LONG_K,
+        "It makes Gram matrices: m must be n, b must be a, and B's strides must be A's, transposed.": variant.gram,
+        "A is conjugated, so that A B is Hermitian.": variant.gram and schedule.dtype.is_complex,
+        "Results wrap around.": schedule.dtype.is_integer and not variant.modulus,
+        f"Results are taken modulo {variant.modulus}, and are not negative.": variant.modulus is not None,
+        f"A k above {kernel.planes.longest_k} gives SUBCUBER_BAD_ARGUMENT.": kernel.planes.longest_k < LONG_K,
     }
     return "".join(f"\n * {note}" for note, applies in notes.items() if applies)
 
 
 def _checked_target(plan: Plan, target: str) -> Gpu:
     """Raises ExportError unless the Plan can be exported for it."""
-    name, schedule = plan.kernel.name, plan.kernel.schedule
+    name, schedule, variant = plan.kernel.name, plan.kernel.schedule, plan.kernel.variant
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise ExportError(f"{name!r} cannot be the name of a C function")
     if schedule.family is Family.CUBLAS_LEAF:
         raise ExportError(f"{name} cannot be exported, since its products are cuBLAS's: take a stream kernel")
-    if schedule.packed_b:
+    if variant.packed_b:
         raise ExportError(f"{name} cannot be exported with packed B: the C interface takes B as it is")
-    if schedule.gram and plan.layouts.a is plan.layouts.b is not Layout.ANY:
+    if variant.gram and plan.layouts.a is plan.layouts.b is not Layout.ANY:
         raise ExportError(f"a Gram matrix's B is A's transpose, so their layouts cannot both be {plan.layouts.a}")
     if plan.layouts.c is Layout.COL:
         raise ExportError("C's layout must be row or any; any also takes a column-major C")
@@ -149,7 +150,7 @@ def _checked_target(plan: Plan, target: str) -> Gpu:
         check_runs_on(plan.kernel, gpu := gpu_with_capability(int(found[1])))
     except (ScheduleError, DeviceError) as error:
         raise ExportError(str(error)) from None
-    if engine_for(schedule).uses_tma and target != HOPPER.target:
+    if plan.kernel.engine.uses_tma and target != HOPPER.target:
         raise ExportError(f"{name} does not run on {target}: its instructions exist only in {HOPPER.target}")
     return gpu
 

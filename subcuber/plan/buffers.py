@@ -10,7 +10,6 @@ from subcuber.spec.problem import Layout, Layouts, Side
 A, B, C = "A", "B", "C"
 A_SUMS, B_SUMS = "a_sums", "b_sums"  # the operands that jobs have stored
 PARTIALS = "partials"  # blocks of C's shape that programs leave for a postsum job
-RESIDUES = "residues"  # C modulo each modulus, where the postsums run apart from the decoding
 CUBLAS_SCRATCH = "cublas_scratch"  # what cuBLAS works in, where the products are its own
 
 
@@ -84,7 +83,7 @@ def callers_buffers(precision: Precision, layouts: Layouts) -> dict[str, Buffer]
     return {
         A: Buffer(precision.stored, m, k, Lifetime.CALLER, Side.A, layouts.a),
         B: Buffer(precision.stored, k, n, Lifetime.CALLER, Side.B, layouts.b),
-        C: Buffer(precision.result, m, n, Lifetime.CALLER, Side.C, layouts.c),
+        C: Buffer(precision.stored, m, n, Lifetime.CALLER, Side.C, layouts.c),
     }
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from subcuber.plan.buffers import BLOCK_EXTENTS, Buffer, Extent, Length, Lifetime
 from subcuber.plan.guard import LONG_STRIP, PAIR_TILE, SAMPLE_PERIOD, SAMPLE_RUN, SHORT_STRIP
 from subcuber.plan.ir import Launch, Plan
-from subcuber.spec.engines import engine_for
 from subcuber.spec.problem import Layout, Problem, Side, Strides
 from subcuber.spec.schedule import Tile
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where, whole_root
@@ -47,30 +46,30 @@ class Geometry:
 
     def __init__(self, plan: Plan, problem: Problem, multiprocessors: Number) -> None:
         self.plan, self.problem, self.multiprocessors = plan, problem, multiprocessors
-        self.engine = engine_for(plan.kernel.schedule)
+        self.engine = plan.kernel.engine
         self.block = block_extents(plan.dims, self.engine.granule, problem)
         item, cluster = self.engine.item, plan.kernel.schedule.cluster
         self.tiles = self.block.m // item.m * (self.block.n // item.n) * problem.batch
-        if plan.kernel.schedule.skips_upper:  # whole granules, on and under the diagonal
+        if plan.kernel.skips_upper:  # whole granules, on and under the diagonal
             side = self.engine.granule.m
             across = self.block.m // side
             self.tiles = across * (across + 1) // 2 * (side // item.m * (side // item.n)) * problem.batch
         self.max_ctas = maximum(multiprocessors * self.engine.ctas_per_multiprocessor // cluster, 1) * cluster
         # The tiles in flight share the most operands when they cover a square. This is its height, in clusters.
-        self.band = maximum((whole_root(4 * self.max_ctas * item.n // item.m) + cluster) // (2 * cluster), 1)
-        if self.engine.tallest_band:
-            self.band = minimum(self.band, self.engine.tallest_band)
+        self.raster_rows = maximum((whole_root(4 * self.max_ctas * item.n // item.m) + cluster) // (2 * cluster), 1)
+        if self.engine.most_raster_rows:
+            self.raster_rows = minimum(self.raster_rows, self.engine.most_raster_rows)
         self._most_items = self.tiles * max(len(launch.programs) * len(launch.planes) for launch in plan.launches)
         self._extents = self._known_extents()
         self.views = {name: self._view(buffer) for name, buffer in plan.buffers.items()}
-        self.standby = Geometry(plan.standby, problem, multiprocessors) if plan.standby else None
+        self.fallback = Geometry(plan.fallback, problem, multiprocessors) if plan.fallback else None
 
         self.regions: dict[str, Region] = {}
         self.pack_bytes = self._lay_out(Lifetime.PACK, 0)
         shared_from = self._lay_out(Lifetime.CALL, 0)
         ends = [self._lay_out(lifetime, shared_from) for lifetime in (Lifetime.GUARD, Lifetime.PRODUCT)]
-        # When the standby runs, nothing else does, so it takes the same bytes.
-        self.workspace_bytes: Number = maximum(*ends, *([self.standby.workspace_bytes] if self.standby else []))
+        # When the fallback runs, nothing else does, so it takes the same bytes.
+        self.workspace_bytes: Number = maximum(*ends, *([self.fallback.workspace_bytes] if self.fallback else []))
 
     @property
     def fits(self) -> Number:
@@ -83,8 +82,8 @@ class Geometry:
         fits = (maximum(*padded, *sides, items) <= MAX_COORDINATE) & (
             maximum(*elements) * self.problem.batch <= MAX_ELEMENTS
         )
-        fits &= (self.block.k <= self.engine.longest_sum) & (self.problem.k <= self.plan.kernel.longest_k)
-        return fits & self.standby.fits if self.standby else fits
+        fits &= (self.block.k <= self.engine.longest_sum) & (self.problem.k <= self.plan.kernel.planes.longest_k)
+        return fits & self.fallback.fits if self.fallback else fits
 
     def items(self, launch: Launch) -> Number:
         """A work item is one program on one tile, in one plane."""

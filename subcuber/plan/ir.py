@@ -1,8 +1,8 @@
 """The Plan: plain data that says everything a kernel does, at any size.
 
 A, B and C are cut into equal *blocks*. A *job* stores sums of blocks, element by element. A *program* multiplies
-blocks, one tile at a time, and keeps partial sums in *slots*. A *launch* runs jobs and programs, or one task of the
-guard.
+blocks, one tile at a time, and keeps partial sums in *slots*. A Plan is a sequence of *steps*: launches,
+each of one kind, and with a guard a fallback at the end.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from subcuber.plan.buffers import A_SUMS, B_SUMS, PARTIALS, A, B, Buffer, C
-from subcuber.plan.guard import Task
 from subcuber.spec.problem import Layouts
 from subcuber.spec.schedule import Kernel
 
@@ -87,8 +86,8 @@ class Combine(NamedTuple):
     target: Slot | Block
 
 
-Step = Product | Combine
-Program = tuple[Step, ...]  # runs once for each tile of a block
+Op = Product | Combine
+Program = tuple[Op, ...]  # runs once for each tile of a block
 
 
 class Body(NamedTuple):
@@ -119,26 +118,57 @@ class Job(NamedTuple):
         return [self.target.shifted(*offset) for offset, _ in self.body.outputs]
 
 
-class LineTask(NamedTuple):
-    """A task of the guard, with the buffers that it touches."""
+class Kind(StrEnum):
+    """What a step does, in the order in which they run."""
 
-    task: Task
-    reads: tuple[str, ...]
-    writes: tuple[str, ...]
+    MEASURE = "measure"
+    SAMPLE = "sample"
+    PAIR = "pair"
+    MARK = "mark"
+    BALANCE = "balance"  # takes the place of all the above where the lines were measured on the side
+    RESCALE = "rescale"  # makes operands again where BALANCE has scaled lines that they sum
+    ENCODE = "encode"
+    SUM = "sum"
+    PRODUCT = "product"
+    DECODE = "decode"
+    REPAIR = "repair"
+    FALLBACK = "fallback"
 
 
 class Launch(NamedTuple):
-    """Jobs and programs that run at once, in no order; or else one task of the guard."""
+    """Its jobs and programs run at once, in no order. The guard's own launches have neither."""
 
+    kind: Kind
     jobs: tuple[Job, ...] = ()
     programs: tuple[Program, ...] = ()
     stream: int = 0  # 0 is the caller's
     after: tuple[int, ...] = ()  # launches on other streams that it waits for
     planes: range = range(1)  # its jobs and programs run once for each
-    guard: LineTask | None = None
-    only_if_scaled: bool = False  # its jobs make operands again, where the guard has scaled lines that they sum
+    reads: tuple[str, ...] = ()  # whole buffers, beside the blocks that its jobs and programs name
+    writes: tuple[str, ...] = ()
     # For a Gram matrix: B's jobs. They are not run, since A's store the same bytes, in a buffer that theirs aliases.
     implied: tuple[Job, ...] = ()
+
+    @property
+    def has_blocks(self) -> bool:
+        return bool(self.jobs or self.programs)
+
+    @property
+    def targets(self) -> set[str]:
+        """All the buffers that it writes, but for slots."""
+        stored = (op.target for program in self.programs for op in program if isinstance(op, Combine))
+        blocks = (*(each for each in stored if isinstance(each, Block)), *(j.target for j in self.jobs + self.implied))
+        return {*self.writes, *(block.buffer for block in blocks)}
+
+
+class Fallback(NamedTuple):
+    """A classical product. Its launches are always enqueued, and end at once unless the guard leaves them all of C."""
+
+    plan: "Plan"
+    kind: Kind = Kind.FALLBACK
+
+
+Step = Launch | Fallback
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,23 +177,30 @@ class Plan:
     layouts: Layouts
     dims: tuple[int, int, int]  # A is m x k blocks, and B is k x n
     buffers: dict[str, Buffer]  # A, B and C come first
-    launches: tuple[Launch, ...]
+    steps: tuple[Step, ...]
     packing: tuple[Launch, ...] = ()  # what is done to B ahead of the call
-    standby: "Plan | None" = None  # the classical product, which follows the launches and runs if the guard says so
+
+    @cached_property
+    def launches(self) -> tuple[Launch, ...]:
+        return tuple(step for step in self.steps if isinstance(step, Launch))
+
+    @cached_property
+    def fallback(self) -> "Plan | None":
+        return next((step.plan for step in self.steps if isinstance(step, Fallback)), None)
 
     @property
     def parts(self) -> tuple["Plan", ...]:
         """The Plans whose launches a call enqueues. Each is compiled by itself."""
-        return (self, self.standby) if self.standby else (self,)
+        return (self, self.fallback) if self.fallback else (self,)
 
     @property
     def measures_on_the_side(self) -> bool:
-        return any(launch.only_if_scaled for launch in self.launches)
+        return any(launch.programs and launch.writes for launch in self.launches)
 
     @cached_property
     def originals(self) -> dict[Block, Block]:
         """For each copy that is made only if lines are scaled, the block that is otherwise read in its place."""
-        jobs = (job for launch in self.launches if launch.only_if_scaled for job in launch.jobs)
+        jobs = (job for launch in self.launches if launch.kind is Kind.RESCALE for job in launch.jobs)
         return {job.target: job.sources[0].source for job in jobs if len(job.body.inputs) == 1}
 
     @property
@@ -176,12 +213,12 @@ class Plan:
         """Of one tile in a slot in memory."""
         return max((self.buffers[scope].cols.times for scope in Scope if scope in self.buffers), default=0)
 
-    def steps(self) -> Iterator[Step]:
-        return (step for launch in self.launches for program in launch.programs for step in program)
+    def ops(self) -> Iterator[Op]:
+        return (op for launch in self.launches for program in launch.programs for op in program)
 
     def slot_count(self, scope: Scope) -> int:
         return max((slot.number + 1 for slot in self._slots if slot.scope is scope), default=0)
 
     @cached_property
     def _slots(self) -> set[Slot]:
-        return {step.target for step in self.steps() if isinstance(step, Combine) and isinstance(step.target, Slot)}
+        return {op.target for op in self.ops() if isinstance(op, Combine) and isinstance(op.target, Slot)}

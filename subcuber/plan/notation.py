@@ -1,9 +1,9 @@
-"""Sums and steps as a person would write them."""
+"""Sums and ops as a person would write them."""
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 
-from subcuber.plan.ir import Block, Product, Step, Term
+from subcuber.plan.ir import Block, Op, Product, Term
 
 
 def describe_sum(terms: Iterable[tuple[Fraction, object]], factor: Callable[[Fraction], str] = "{} ".format) -> str:
@@ -12,10 +12,10 @@ def describe_sum(terms: Iterable[tuple[Fraction, object]], factor: Callable[[Fra
     return text[3:] if text.startswith(" +") else f"-{text[3:]}"
 
 
-def describe_step(step: Step) -> str:
-    if isinstance(step, Product):
-        return f"acc {'+=' if step.accumulate else '='} {_operand(step.a)} @ {_operand(step.b)}"
-    return f"{step.target} = {describe_sum(step.terms)}"
+def describe_op(op: Op) -> str:
+    if isinstance(op, Product):
+        return f"acc {'+=' if op.accumulate else '='} {_operand(op.a)} @ {_operand(op.b)}"
+    return f"{op.target} = {describe_sum(op.terms)}"
 
 
 def _operand(terms: tuple[Term[Block], ...]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Schedule
+from subcuber.spec.schedule import Variant
 from subcuber.spec.symbolic import Number, divide_up, minimum, round_up, where
 
 PANEL_UNIT = 256  # a panel's sides are multiples of this, so that it starts as aligned as its matrices do
@@ -20,7 +20,7 @@ class Panel(NamedTuple):
     first_col: Number
 
 
-def halved(panel: Problem, schedule: Schedule) -> Problem:
+def halved(panel: Problem, variant: Variant) -> Problem:
     """With half of the batch, or else of the longer side. It stays the same once it cannot be cut.
 
     A pack is laid out for all of B, so with one only the rows are cut. A part of a Gram matrix is none itself.
@@ -29,9 +29,9 @@ def halved(panel: Problem, schedule: Schedule) -> Problem:
     def half(side: Number) -> Number:
         return minimum(round_up(divide_up(side, 2), PANEL_UNIT), side)
 
-    if schedule.gram:
+    if variant.gram:
         return panel._replace(batch=divide_up(panel.batch, 2))
-    if schedule.packed_b:
+    if variant.packed_b:
         return panel._replace(m=half(panel.m))
     cuts_batch, cuts_rows = panel.batch > 1, panel.m >= panel.n
     return panel._replace(
@@ -41,10 +41,10 @@ def halved(panel: Problem, schedule: Schedule) -> Problem:
     )
 
 
-def largest_panel(whole: Problem, schedule: Schedule, serves: Callable[[Problem], bool]) -> tuple[Problem, bool]:
+def largest_panel(whole: Problem, variant: Variant, serves: Callable[[Problem], bool]) -> tuple[Problem, bool]:
     """The first that serves, or else the smallest; and whether it does."""
     size = whole
-    while not (found := serves(size)) and (smaller := halved(size, schedule)) != size:
+    while not (found := serves(size)) and (smaller := halved(size, variant)) != size:
         size = smaller
     return size, found
 

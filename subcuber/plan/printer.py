@@ -4,16 +4,29 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from subcuber.plan.buffers import Lifetime
+from subcuber.plan.buffers import A, B, Lifetime
 from subcuber.plan.geometry import Geometry
-from subcuber.plan.guard import repaired_parts
-from subcuber.plan.ir import Block, Job, Launch
-from subcuber.plan.notation import describe_step, describe_sum
+from subcuber.plan.ir import Block, Fallback, Job, Kind, Launch, Plan
+from subcuber.plan.notation import describe_op, describe_sum
 from subcuber.plan.traffic import launch_traffic
+
+LINES = {A: "each row of A", B: "each column of B"}
+PURPOSES = {
+    Kind.SAMPLE: "sample the lines' magnitudes, if the measures leave any row and column in doubt",
+    Kind.PAIR: "multiply those samples, to find the rows and columns that meet too little",
+    Kind.MARK: "mark the lines that the fast product cannot be trusted with",
+    Kind.BALANCE: "scale each line to match those that it is summed with, and mark any that cannot be",
+    Kind.RESCALE: "make the operands again, only where lines were scaled",
+    Kind.ENCODE: "encode the operands from {0.stored} as {0.operand}",
+    Kind.SUM: "add up blocks",
+    Kind.PRODUCT: "multiply in {0.operand}",
+    Kind.DECODE: "decode the products into C, as {0.stored}",
+    Kind.REPAIR: "compute the marked rows and columns of C classically, if there are any",
+}
 
 
 def describe_plan(geometry: Geometry) -> str:
-    return "\n".join([*_heading(geometry), *_launches(geometry), *_traffic(geometry), *_workspace(geometry)])
+    return "\n".join([*_heading(geometry), *_steps(geometry.plan), *_traffic(geometry), *_workspace(geometry)])
 
 
 def describe_bytes(size: float) -> str:
@@ -27,55 +40,60 @@ def _heading(geometry: Geometry) -> Iterator[str]:
     yield f"  {problem}"
     yield f"  A is {m} x {k} blocks of {block.m} x {block.k}, and B is {k} x {n} blocks of {block.k} x {block.n}"
     yield f"  each program runs once for each of {geometry.tiles} tiles, on the {geometry.engine.name} engine"
-    if moduli := plan.kernel.moduli:
-        planes = "two planes" if moduli.is_complex else "a plane"
-        yield f"  it runs on residues, in {planes} for each of {', '.join(map(str, moduli.values))}"
-    if plan.kernel.schedule.gram:
-        skipped = ", and tiles above the diagonal are left out" * plan.kernel.schedule.skips_upper
+    yield f"  it multiplies {plan.kernel.encoding.describe(plan.kernel)}"
+    if plan.kernel.variant.gram:
+        skipped = ", and tiles above the diagonal are left out" * plan.kernel.skips_upper
         yield f"  B is A's transpose: C's lower triangle is mirrored{skipped}"
     yield f'  its accuracy is "{plan.kernel.accuracy}"'
 
 
-def _launches(geometry: Geometry) -> Iterator[str]:
-    plan = geometry.plan
+def _steps(plan: Plan) -> Iterator[str]:
     for launch in plan.packing:
-        yield "\nahead of the call, when B is packed"
+        yield f"\nahead of the call, when B is packed: {_purpose(launch, plan)}"
         yield from _contents(launch)
     first_with: dict[tuple[int, int], int] = {}
-    for number, launch in enumerate(plan.launches):
-        planes = f", for planes {launch.planes[0]} to {launch.planes[-1]}" * (
-            plan.kernel.planes > 1 and not launch.guard
-        )
-        yield f"\nlaunch {number}{_placement(launch)}{planes}"
-        first = number if launch.guard else first_with.setdefault((id(launch.jobs), id(launch.programs)), number)
-        yield from _contents(launch) if first == number else [f"  as launch {first}"]
-    if plan.standby:
-        share = f"over 1/{parts} of C" if (parts := repaired_parts(plan.kernel)) else "any line"
-        yield f"\nif the guard marks {share}, {plan.standby.kernel.name} computes all of C"
+    for number, step in enumerate(plan.steps):
+        if isinstance(step, Fallback):
+            parts, count = plan.kernel.guard and plan.kernel.guard.repaired_parts, len(step.plan.launches)
+            name = f"launch {number}" if count == 1 else f"launches {number} to {number + count - 1}"
+            share = f"over 1/{parts} of C" if parts else "any line"
+            yield f"\n{name}: fall back to {step.plan.kernel.name} for all of C, if {share} is marked"
+            continue
+        yield f"\nlaunch {number}{_placement(step, plan)}: {_purpose(step, plan)}"
+        first = first_with.setdefault((id(step.jobs), id(step.programs)), number) if step.has_blocks else number
+        yield from _contents(step) if first == number else [f"  as launch {first}"]
+
+
+def _purpose(launch: Launch, plan: Plan) -> str:
+    if launch.kind is Kind.MEASURE:
+        lines = " and ".join(LINES[name] for name in launch.reads)
+        return f"measure {lines}, and choose a power of two to scale it by"
+    if launch.kind is Kind.SUM and not _additions(launch.jobs):
+        return "copy the operands into the layout that the engine reads"
+    on_the_side = {(True, False): ", while spare warps make operands", (True, True): ", while spare warps also measure"}
+    aside = on_the_side.get((bool(launch.programs and launch.jobs), bool(launch.writes)), "")
+    return PURPOSES[launch.kind].format(plan.kernel.precision) + aside
+
+
+def _placement(launch: Launch, plan: Plan) -> str:
+    has_planes = launch.has_blocks and plan.kernel.planes.total > 1
+    planes = f", for planes {launch.planes[0]} to {launch.planes[-1]}" * has_planes
+    after = f", after launch {', '.join(map(str, launch.after))}" * bool(launch.after)
+    return f", on stream {launch.stream}" * bool(launch.stream) + after + planes
 
 
 def _contents(launch: Launch) -> Iterator[str]:
-    if launch.guard:
-        task, reads, writes = launch.guard
-        yield f"  guard, {task}: {', '.join(reads)} -> {', '.join(writes)}"
-    yield from _jobs(launch.jobs, "sums, on the side" if launch.programs else "sums")
+    if additions := _additions(launch.jobs):
+        yield f"  sums ({additions} additions)"
+    for job in launch.jobs:
+        yield from (f"    {block} = {describe_sum(terms)}" for block, terms in _expanded(job))
     for index, program in enumerate(launch.programs):
         yield f"  program {index}" if len(launch.programs) > 1 else "  program"
-        yield from (f"    {describe_step(step)}" for step in program)
+        yield from (f"    {describe_op(op)}" for op in program)
 
 
-def _placement(launch: Launch) -> str:
-    stream = f", on stream {launch.stream}" if launch.stream else ""
-    stream += ", only where the guard has scaled lines" * launch.only_if_scaled
-    return stream + (f", after launch {', '.join(map(str, launch.after))}" if launch.after else "")
-
-
-def _jobs(jobs: Sequence[Job], title: str) -> Iterator[str]:
-    if jobs:
-        additions = sum(len(job.reads) - len(job.body.inputs) + sum(len(s) - 1 for s in job.body.sums) for job in jobs)
-        yield f"  {title} ({additions} additions)"
-    for job in jobs:
-        yield from (f"    {block} = {describe_sum(terms)}" for block, terms in _expanded(job))
+def _additions(jobs: Sequence[Job]) -> int:
+    return sum(len(job.reads) - len(job.body.inputs) + sum(len(terms) - 1 for terms in job.body.sums) for job in jobs)
 
 
 def _expanded(job: Job) -> Iterator[tuple[Block, list[tuple[Fraction, Block]]]]:
@@ -92,10 +110,10 @@ def _expanded(job: Job) -> Iterator[tuple[Block, list[tuple[Fraction, Block]]]]:
 
 
 def _traffic(geometry: Geometry) -> Iterator[str]:
-    usual = (launch for launch in geometry.plan.launches if not launch.only_if_scaled)
+    usual = (launch for launch in geometry.plan.launches if launch.kind is not Kind.RESCALE)
     launches = [launch_traffic(launch) for launch in usual if 0 in launch.planes]
     products, stores, loads, _ = map(sum, zip(*(launch.total for launch in launches), strict=True))
-    (m, k, n), planes = geometry.plan.dims, geometry.plan.kernel.planes
+    (m, k, n), planes = geometry.plan.dims, geometry.plan.kernel.planes.total
     slot_bytes = geometry.plan.slot_bytes * geometry.tiles
     each = " in each plane" if planes > 1 else ""
     yield f"\ntraffic\n  {products} block products{each}, where the classical scheme has {m * k * n}"

@@ -29,7 +29,7 @@ class LaunchTraffic(NamedTuple):
 def launch_traffic(launch: Launch) -> LaunchTraffic:
     """Jobs with one body run side by side, so a block that they share is read from memory once."""
     reads = {(id(job.body), block) for job in launch.jobs for block in job.reads}
-    products = [step for program in launch.programs for step in program if isinstance(step, Product)]
+    products = [op for program in launch.programs for op in program if isinstance(op, Product)]
     return LaunchTraffic(
         tuple(map(_program_traffic, launch.programs)),
         Counter(product.needed_from for product in products),
@@ -41,12 +41,12 @@ def launch_traffic(launch: Launch) -> LaunchTraffic:
 
 
 def _program_traffic(program: Program) -> ProgramTraffic:
-    combines = [step for step in program if isinstance(step, Combine)]
+    combines = [op for op in program if isinstance(op, Combine)]
     return ProgramTraffic(
-        sum(isinstance(step, Product) for step in program),
-        sum(_is_memory_slot(step.target) for step in combines),
-        sum(_is_memory_slot(term.source) for step in combines for term in step.terms),
-        sum(isinstance(step.target, Block) for step in combines),
+        sum(isinstance(op, Product) for op in program),
+        sum(_is_memory_slot(op.target) for op in combines),
+        sum(_is_memory_slot(term.source) for op in combines for term in op.terms),
+        sum(isinstance(op.target, Block) for op in combines),
     )
 
 

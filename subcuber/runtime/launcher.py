@@ -9,10 +9,11 @@ from cuda.bindings import driver
 
 from subcuber.codegen.description import FILLS_DEVICE, NO_EVENT
 from subcuber.codegen.sizing import Sizing
+from subcuber.errors import OperandError
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.panels import Panel, panel_at, panel_count
 from subcuber.runtime.driver.device import LEGACY_STREAM, Device, checked
-from subcuber.runtime.driver.module import launch, launch_early
+from subcuber.runtime.driver.module import launch, launch_with_pdl
 from subcuber.runtime.driver.streams import event, side_stream
 from subcuber.runtime.loaded import LoadedLaunch, LoadedPart, load_plan
 from subcuber.runtime.params import Pointers
@@ -49,7 +50,7 @@ class _BoundPart:
     def enqueue(self, launches: Iterable[tuple[LoadedLaunch, int]], callers_stream: int) -> None:
         """Each launch comes with its number of CTAs."""
         arguments, address = self._arguments, ctypes.addressof(self._arguments)
-        start = launch_early if self._part.launches_early else launch
+        start = launch_with_pdl if self._part.uses_pdl else launch
         for (function, resident, threads, shared_bytes, work, number, waits, own_event), ctas in launches:
             stream = side_stream(number) if number else callers_stream
             for earlier in waits:
@@ -78,13 +79,15 @@ class _BoundPart:
 class Launcher:
     """Plans, compiles and loads. A call then only enqueues: it allocates nothing and never synchronizes.
 
-    m, n and the batch must not be 0. Where the workspace would pass `max_workspace`, C is computed in panels.
+    m, n and the batch must not be 0. With a `panel`, as the chooser gives it, C is computed in parts of that size.
     """
 
-    def __init__(self, kernel: Kernel, problem: Problem, device: Device, max_workspace: int | None = None) -> None:
+    def __init__(self, kernel: Kernel, problem: Problem, device: Device, panel: Problem | None = None) -> None:
         self._loaded = load_plan(kernel, problem.layouts, device)
         self.name, self.device, self.plan, self._problem = kernel.name, device, self._loaded.plan, problem
-        self.panel, sizing = self._loaded.sizer.panel(problem, max_workspace)
+        self.panel = panel if panel and panel != problem else problem
+        if not (sizing := self._loaded.sizer(self.panel)).fits:
+            raise OperandError(f"{self.panel} is too large for {kernel.name}")
         self.workspace_bytes, self.pack_bytes = sizing.workspace_bytes, sizing.pack_bytes
         self._by_size = {self.panel: self._bind(self.panel, sizing)}  # the last panel along each axis may be smaller
         self._lock = threading.Lock()

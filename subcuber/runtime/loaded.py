@@ -5,13 +5,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from subcuber.codegen.description import Description, Enqueue
-from subcuber.codegen.functions import CUBLAS
 from subcuber.codegen.sizing import sizer_of
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.compiler import compile_plan
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.driver.module import load_function, resident_ctas
 from subcuber.runtime.params import ParamsLayout
+from subcuber.spec.engine import BY_CUBLAS
 from subcuber.spec.problem import Layouts
 from subcuber.spec.rules import check_runs_on
 from subcuber.spec.schedule import Kernel
@@ -32,7 +32,7 @@ class LoadedPart:
     def __init__(self, description: Description, device: Device) -> None:
         self.description, self.params = description, ParamsLayout(description)
         self._device, self._cubin = device, compile_plan(description.plan, device.target).cubin
-        self.launches_early = description.launches_early_on(device.gpu)
+        self.uses_pdl = description.uses_pdl_on(device.gpu)
         self._works: list[ctypes.Array[ctypes.c_int]] = []
         self.launches = [self._load(each) for each in description.enqueues]
         self.packing = [self._load(each) for each in description.packing]
@@ -40,7 +40,7 @@ class LoadedPart:
     def _load(self, enqueue: Enqueue) -> LoadedLaunch:
         function, work, *order = enqueue
         handle = resident = 0
-        if function.name != CUBLAS:
+        if function is not BY_CUBLAS:
             handle = load_function(self._device, self._cubin, function.name, function.shared_bytes)
         if not work.programs:
             resident = resident_ctas(self._device, handle, function.threads, function.shared_bytes)

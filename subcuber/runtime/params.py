@@ -36,7 +36,7 @@ class ParamsLayout:
 
     def __init__(self, description: Description) -> None:
         maps = f"{TENSOR_MAP_BYTES}s" * description.tensor_map_count
-        self._is_whole = description.plan.kernel.schedule.dtype.is_integer
+        self._is_whole = description.plan.kernel.dtype.is_integer
         scalar = WHOLE_SCALAR if self._is_whole else FLOAT_SCALAR
         self._fields = struct.Struct("<" + maps + MATRIX * (len(description.bases) + 1) + 2 * scalar + INTEGERS)
         self._no_maps = [b""] * description.tensor_map_count

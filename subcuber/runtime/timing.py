@@ -1,7 +1,7 @@
 """Sustained timing.
 
 Under load a GPU sits at its power limit, and a burst after idling runs faster than real work does. So
-contenders take turns with no idle time between them, and each settles before it is timed. At the limit, an
+workloads take turns with no idle time between them, and each settles before it is timed. At the limit, an
 H100's speed also swings by a fifth about once a second, so turns last a whole swing where the race can afford it.
 """
 
@@ -24,16 +24,16 @@ MAX_GRAPH_CALLS = 50
 ESTIMATE_MS = 2.0
 CLOCK_RESOLUTION_MS = 1e-3
 
-Enqueue = Callable[[int], None]  # takes a stream
+OnStream = Callable[[int], None]  # takes a stream
 
 
-class Contender(NamedTuple):
-    run: Enqueue
-    prepare: Enqueue = lambda stream: None  # not timed; it precedes each of the contender's turns
+class Workload(NamedTuple):
+    run: OnStream
+    prepare: OnStream = lambda stream: None  # not timed; it precedes each of the workload's turns
 
 
 class Effort(NamedTuple):
-    """How long a race runs. In each round, every contender has one turn: it settles, and is then timed."""
+    """How long a race runs. In each round, every workload has one turn: it settles, and is then timed."""
 
     heat_ms: float = SWING_MS  # of load before the first round, to bring the GPU to its power limit
     settle_ms: float = 150  # the untimed start of a turn
@@ -68,9 +68,9 @@ class Timing(NamedTuple):
 
 
 class _Loop(NamedTuple):
-    """A contender's call, or a graph of several."""
+    """A workload's call, or a graph of several."""
 
-    enqueue: Enqueue
+    enqueue: OnStream
     calls: int
     milliseconds: float
 
@@ -91,29 +91,29 @@ class _Track:
         checked(driver.cuEventRecord(event, self.stream))
         return event
 
-    def lap(self, enqueue: Enqueue, count: int) -> tuple[Any, Any]:
+    def lap(self, enqueue: OnStream, count: int) -> tuple[Any, Any]:
         start = self.mark()
         for _ in range(count):
             enqueue(self.stream)
         return start, self.mark()
 
-    def estimate(self, enqueue: Enqueue) -> float:
+    def estimate(self, enqueue: OnStream) -> float:
         enqueue(self.stream)  # the first call loads code
         once = _elapsed(*self.lap(enqueue, 1))
         count = int(ESTIMATE_MS / once)
         return _elapsed(*self.lap(enqueue, count)) / count if count > 1 else once
 
-    def loop(self, contender: Contender) -> _Loop:
-        contender.prepare(self.stream)
-        return _Loop(contender.run, 1, self.estimate(contender.run))
+    def loop(self, workload: Workload) -> _Loop:
+        workload.prepare(self.stream)
+        return _Loop(workload.run, 1, self.estimate(workload.run))
 
-    def graph(self, contender: Contender, call_ms: float) -> _Loop:
+    def graph(self, workload: Workload, call_ms: float) -> _Loop:
         calls = min(math.ceil(GRAPH_MS / call_ms), MAX_GRAPH_CALLS)
-        contender.prepare(self.stream)
+        workload.prepare(self.stream)
         checked(driver.cuStreamBeginCapture(self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
         try:
             for _ in range(calls):
-                contender.run(self.stream)
+                workload.run(self.stream)
         finally:
             captured = driver.cuStreamEndCapture(self.stream)
         graph = checked(captured)
@@ -127,26 +127,26 @@ class _Track:
         return _Loop(replay, calls, self.estimate(replay))
 
 
-def race(device: Device, contenders: Sequence[Contender], effort: Effort = SUSTAINED) -> list[Timing]:
-    """Times each contender, after the legacy stream's work. If any is short, all are timed by graph replay."""
+def race(device: Device, workloads: Sequence[Workload], effort: Effort = SUSTAINED) -> list[Timing]:
+    """Times each workload, after the legacy stream's work. If any is short, all are timed by graph replay."""
     with ExitStack() as cleanup:
         track = _Track(device, cleanup)
-        loops = [track.loop(contender) for contender in contenders]
+        loops = [track.loop(workload) for workload in workloads]
         by_graph = min(loop.milliseconds for loop in loops) < GRAPH_BELOW_MS
         if by_graph:
-            loops = [track.graph(each, loop.milliseconds) for each, loop in zip(contenders, loops, strict=True)]
+            loops = [track.graph(each, loop.milliseconds) for each, loop in zip(workloads, loops, strict=True)]
         timed_ms = max(effort.timed_ms, min(effort.budget_ms / (effort.rounds * len(loops)), SWING_MS))
         counts = [loop.repeats(timed_ms, max(effort.iterations, 1)) for loop in loops]
         laps: list[list[tuple[Any, Any]]] = [[] for _ in loops]
 
         # Nothing below waits for the GPU until every round is enqueued.
-        contenders[0].prepare(track.stream)
+        workloads[0].prepare(track.stream)
         track.lap(loops[0].enqueue, loops[0].repeats(effort.heat_ms, 0))
         for number in range(effort.rounds):
             # Going back and forth cancels a drift in temperature.
             for index in range(len(loops))[:: -1 if number % 2 else 1]:
                 loop = loops[index]
-                contenders[index].prepare(track.stream)
+                workloads[index].prepare(track.stream)
                 track.lap(loop.enqueue, loop.repeats(effort.settle_ms, effort.warmup))
                 laps[index].append(track.lap(loop.enqueue, counts[index]))
         totals = [count * loop.calls for count, loop in zip(counts, loops, strict=True)]
@@ -156,16 +156,16 @@ def race(device: Device, contenders: Sequence[Contender], effort: Effort = SUSTA
         ]
 
 
-def fastest(device: Device, contenders: Sequence[Contender]) -> int:
+def fastest(device: Device, workloads: Sequence[Workload]) -> int:
     """The index of the winner of a short race."""
-    if len(contenders) == 1:
+    if len(workloads) == 1:
         return 0
-    times = [timing.median_ms for timing in race(device, contenders, SELECTION)]
+    times = [timing.median_ms for timing in race(device, workloads, SELECTION)]
     return times.index(min(times))
 
 
 def split_times(
-    device: Device, sequences: Sequence[Sequence[Enqueue]], effort: Effort = SUSTAINED
+    device: Device, sequences: Sequence[Sequence[OnStream]], effort: Effort = SUSTAINED
 ) -> list[list[float]]:
     """Each sequence runs over and over, with its parts in order. The result has the median time of each part."""
     with ExitStack() as cleanup:
@@ -179,10 +179,10 @@ def split_times(
         return [[statistics.median(_elapsed(*lap) for lap in part) for part in zip(*own, strict=True)] for own in laps]
 
 
-def estimate_ms(device: Device, contender: Contender) -> float:
+def estimate_ms(device: Device, workload: Workload) -> float:
     """From one burst: good for sizing a race, and not for quoting."""
     with ExitStack() as cleanup:
-        return _Track(device, cleanup).loop(contender).milliseconds
+        return _Track(device, cleanup).loop(workload).milliseconds
 
 
 def _elapsed(start: Any, end: Any) -> float:

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from subcuber.errors import SchemeError
-from subcuber.scheme.forms import Block
+from subcuber.scheme.forms import BlockName
 from subcuber.scheme.limits import MAX_NUMBER_BITS
 from subcuber.scheme.modular import reduce_tables
 from subcuber.scheme.tables import Table, Tables
@@ -16,7 +16,7 @@ from subcuber.scheme.tables import Table, Tables
 _ROUNDING_ERROR = Fraction(1, 1000)
 
 
-def prove(tables: Tables, spell: Callable[[Block], str] = str) -> None:
+def prove(tables: Tables, spell: Callable[[BlockName], str] = str) -> None:
     """Raise SchemeError, with the cause and the first term that is off, unless the tables compute A @ B."""
     witness = None
     even = small = True
@@ -38,7 +38,7 @@ def prove(tables: Tables, spell: Callable[[Block], str] = str) -> None:
     raise SchemeError(f"valid only mod 2: over the reals, {witness}; modulus=2 admits it")
 
 
-def prove_modulo(tables: Tables, modulus: int, spell: Callable[[Block], str] = str) -> None:
+def prove_modulo(tables: Tables, modulus: int, spell: Callable[[BlockName], str] = str) -> None:
     """As `prove`, modulo `modulus`. Every denominator must be invertible."""
     for output, errors, scale in _errors(tables, modulus):
         if errors.any():
@@ -46,7 +46,7 @@ def prove_modulo(tables: Tables, modulus: int, spell: Callable[[Block], str] = s
             raise SchemeError(f"not a matrix product modulo {modulus}: {witness}")
 
 
-def admit(tables: Tables, modulus: int | None, spell: Callable[[Block], str] = str) -> int | None:
+def admit(tables: Tables, modulus: int | None, spell: Callable[[BlockName], str] = str) -> int | None:
     """Prove the tables over the rationals, or failing that modulo `modulus`. Return the modulus if it was needed."""
     if modulus is None:
         prove(tables, spell)
@@ -98,12 +98,12 @@ def _describe(
     output: int,
     errors: np.ndarray,
     scale: int,
-    spell: Callable[[Block], str],
+    spell: Callable[[BlockName], str],
     modulus: int | None = None,
 ) -> str:
     _, k, n = tables.dims
     left, right = map(int, np.argwhere(errors)[0])
-    a, b, c = Block("A", *divmod(left, k)), Block("B", *divmod(right, n)), Block("C", *divmod(output, n))
+    a, b, c = BlockName("A", *divmod(left, k)), BlockName("B", *divmod(right, n)), BlockName("C", *divmod(output, n))
     wanted = int((a.row, a.col, b.col) == (c.row, b.row, c.col))
     found = wanted + Fraction(int(errors[left, right]), scale)
     if modulus:

@@ -4,6 +4,7 @@ import functools
 import math
 import numbers
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -66,3 +67,8 @@ def rational(value: Any) -> Fraction:
 def _fraction(numerator: int, denominator: int) -> Fraction:
     # A table holds few distinct values, so sharing them saves most of its memory and building time.
     return bounded(Fraction(numerator, denominator))
+
+
+def whole_unit(row: Sequence[Fraction]) -> Fraction:
+    """The largest number of which every coefficient is a whole multiple."""
+    return Fraction(math.gcd(*(c.numerator for c in row)), math.lcm(*(c.denominator for c in row)))

@@ -16,7 +16,7 @@ from subcuber.scheme.limits import check_size
 from subcuber.scheme.tables import AXES, Dims, Row, Tables
 
 
-class Block(NamedTuple):
+class BlockName(NamedTuple):
     letter: str
     row: int
     col: int
@@ -25,27 +25,27 @@ class Block(NamedTuple):
         return f"{self.letter}[{self.row},{self.col}]"
 
 
-Factor = frozenset[tuple[Block, Fraction]]
-Product = tuple[Factor, ...]
+LinearFactor = frozenset[tuple[BlockName, Fraction]]
+Monomial = tuple[LinearFactor, ...]
 
 
 @dataclass(frozen=True)
-class Form:
+class Polynomial:
     """A rational combination of terms: () at degree 0, Blocks at degree 1, and Products above."""
 
     degree: int
     terms: Mapping[Any, Fraction]
 
     @staticmethod
-    def number(value: Fraction) -> Form:
-        return Form(0, {(): value} if value else {})
+    def number(value: Fraction) -> Polynomial:
+        return Polynomial(0, {(): value} if value else {})
 
     @staticmethod
-    def block(block: Block) -> Form:
-        return Form(1, {block: ONE})
+    def block(block: BlockName) -> Polynomial:
+        return Polynomial(1, {block: ONE})
 
     @staticmethod
-    def sum(forms: Iterable[Form]) -> Form:
+    def sum(forms: Iterable[Polynomial]) -> Polynomial:
         degree = None
         terms: dict[Any, Fraction] = {}
         for form in forms:
@@ -54,7 +54,7 @@ class Form:
             for term, coefficient in form.terms.items():
                 degree = form.degree
                 terms[term] = bounded(terms[term] + coefficient) if term in terms else coefficient
-        return Form(degree or 0, {term: coefficient for term, coefficient in terms.items() if coefficient})
+        return Polynomial(degree or 0, {term: coefficient for term, coefficient in terms.items() if coefficient})
 
     @property
     def is_number(self) -> bool:
@@ -64,12 +64,12 @@ class Form:
     def value(self) -> Fraction:
         return self.terms.get((), ZERO)
 
-    def scaled(self, factor: Fraction) -> Form:
+    def scaled(self, factor: Fraction) -> Polynomial:
         if factor == 1:
             return self
-        return Form(self.degree, {term: bounded(c * factor) for term, c in self.terms.items() if factor})
+        return Polynomial(self.degree, {term: bounded(c * factor) for term, c in self.terms.items() if factor})
 
-    def __mul__(self, other: Form) -> Form:
+    def __mul__(self, other: Polynomial) -> Polynomial:
         if self.is_number:
             return other.scaled(self.value)
         if other.is_number:
@@ -77,16 +77,16 @@ class Form:
         if self.degree + other.degree > 3:
             raise SchemeError("a product has too many factors")
         (left, left_scale), (right, right_scale) = self._as_product(), other._as_product()
-        return Form(self.degree + other.degree, {left + right: left_scale * right_scale})
+        return Polynomial(self.degree + other.degree, {left + right: left_scale * right_scale})
 
-    def __truediv__(self, other: Form) -> Form:
+    def __truediv__(self, other: Polynomial) -> Polynomial:
         if not other.is_number:
             raise SchemeError("only a number can be a divisor")
         if not other.value:
             raise SchemeError("division by zero")
         return self.scaled(1 / other.value)
 
-    def _as_product(self) -> tuple[Product, Fraction]:
+    def _as_product(self) -> tuple[Monomial, Fraction]:
         if self.degree == 1:
             return (frozenset(self.terms.items()),), ONE
         if len(self.terms) > 1:
@@ -94,7 +94,7 @@ class Form:
         return next(iter(self.terms.items()))
 
 
-def check_product(product: Product, letters: str) -> None:
+def check_product(product: Monomial, letters: str) -> None:
     """Refuse a product unless its factors are sums of the blocks of these matrices, in this order."""
     found = ["+".join(sorted({block.letter for block, _ in factor})) for factor in product]
     if found != list(letters):
@@ -102,7 +102,7 @@ def check_product(product: Product, letters: str) -> None:
         raise SchemeError(f"a product must be {wanted}, not {''.join(f'({letter})' for letter in found)}")
 
 
-def enclosing_dims(blocks: Iterable[Block]) -> Dims:
+def enclosing_dims(blocks: Iterable[BlockName]) -> Dims:
     """The smallest (m, k, n) whose A, B and C hold these blocks."""
     sizes = [1, 1, 1]
     for letter, row, col in blocks:
@@ -113,19 +113,21 @@ def enclosing_dims(blocks: Iterable[Block]) -> Dims:
     return m, k, n
 
 
-def dense_row(factor: Factor, rows: int, cols: int) -> Row:
+def dense_row(factor: LinearFactor, rows: int, cols: int) -> Row:
     entries = [ZERO] * (rows * cols)
     for block, coefficient in factor:
         entries[block.row * cols + block.col] = coefficient
     return tuple(entries)
 
 
-def bilinear_tables(outputs: Mapping[tuple[int, int], Form], dims: Dims, order: Iterable[Product] = ()) -> Tables:
+def bilinear_tables(
+    outputs: Mapping[tuple[int, int], Polynomial], dims: Dims, order: Iterable[Monomial] = ()
+) -> Tables:
     """U, V and W of the formulas for C's blocks. The products named in `order` come first."""
     m, k, n = dims
-    uses: dict[Product, list[tuple[Block, Fraction]]] = {product: [] for product in order}
+    uses: dict[Monomial, list[tuple[BlockName, Fraction]]] = {product: [] for product in order}
     for (row, col), form in outputs.items():
-        output = Block("C", row, col)
+        output = BlockName("C", row, col)
         if form.terms and form.degree != 2:
             raise SchemeError(f"{output} is not a sum of products of two factors")
         for product, coefficient in form.terms.items():

@@ -10,9 +10,9 @@ import sympy
 from subcuber.errors import SchemeError
 from subcuber.scheme.brent import prove, prove_modulo
 from subcuber.scheme.coefficients import excerpt, rational
-from subcuber.scheme.forms import Block, Form, Product, bilinear_tables
+from subcuber.scheme.forms import BlockName, Monomial, Polynomial, bilinear_tables
 from subcuber.scheme.limits import check_size
-from subcuber.scheme.symbols import Combination, WrittenProduct, block_matrix
+from subcuber.scheme.symbols import BlockSum, WrittenProduct, block_matrix
 from subcuber.scheme.tables import Dims, Tables
 
 Symbols = Sequence[Sequence[sympy.Symbol]]
@@ -60,7 +60,7 @@ def _output_tables(outputs: Any, a: Symbols, b: Symbols) -> Tables:
             try:
                 forms[i, j] = evaluator.form(expression)
             except SchemeError as error:
-                raise SchemeError(f"in {Block('C', i, j)}, {error}") from None
+                raise SchemeError(f"in {BlockName('C', i, j)}, {error}") from None
     return bilinear_tables(forms, (m, k, n), (evaluator.written[serial] for serial in sorted(evaluator.written)))
 
 
@@ -68,24 +68,24 @@ class _Evaluator:
     """Turns expressions into Forms, visiting each shared subexpression once."""
 
     def __init__(self, a: Symbols, b: Symbols) -> None:
-        self.written: dict[int, Product] = {}
-        self._forms: dict[sympy.Expr, Form] = {
-            symbol: Form.block(Block(letter, i, j))
+        self.written: dict[int, Monomial] = {}
+        self._forms: dict[sympy.Expr, Polynomial] = {
+            symbol: Polynomial.block(BlockName(letter, i, j))
             for letter, matrix in (("A", a), ("B", b))
             for i, row in enumerate(matrix)
             for j, symbol in enumerate(row)
         }
 
-    def form(self, expression: Any) -> Form:
+    def form(self, expression: Any) -> Polynomial:
         if not isinstance(expression, sympy.Expr):
-            return Form.number(rational(expression))
+            return Polynomial.number(rational(expression))
         if expression not in self._forms:
             self._forms[expression] = self._evaluate(expression)
         return self._forms[expression]
 
-    def _evaluate(self, expression: sympy.Expr) -> Form:
-        if isinstance(expression, sympy.Add | Combination):
-            return Form.sum(map(self.form, expression.args))
+    def _evaluate(self, expression: sympy.Expr) -> Polynomial:
+        if isinstance(expression, sympy.Add | BlockSum):
+            return Polynomial.sum(map(self.form, expression.args))
         if isinstance(expression, sympy.Mul):
             # The factors are multiplied before the scale, so that every use of a product has the same factors.
             scale, factors = expression.as_coeff_mul()
@@ -96,5 +96,5 @@ class _Evaluator:
             self.written.update((int(serial), product) for product in form.terms)
             return form
         if expression.is_number:
-            return Form.number(rational(expression))
+            return Polynomial.number(rational(expression))
         raise SchemeError(f"{excerpt(expression)} is not a block of A or B, a sum, or a product of two sums")

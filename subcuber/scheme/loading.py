@@ -7,7 +7,7 @@ from subcuber.errors import SchemeError
 from subcuber.scheme.builtin import ALIASES, NAMES, builtin
 from subcuber.scheme.core import Scheme, modular
 from subcuber.scheme.modular import check_same_modulus, make_modulus
-from subcuber.scheme.readers import read_tables
+from subcuber.scheme.readers.formats import read_tables
 from subcuber.scheme.readers.npz import is_npz
 
 

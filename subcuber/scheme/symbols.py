@@ -18,30 +18,30 @@ class _BlockArithmetic:
     # Above sympy's own, so that `Rational(1, 2) * block` is answered here too.
     _op_priority = 20.0
 
-    def __add__(self, other: Any) -> "Combination":
-        return Combination(sympy.Add(_plain(self), _plain(other)))
+    def __add__(self, other: Any) -> "BlockSum":
+        return BlockSum(sympy.Add(_plain(self), _plain(other)))
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> "Combination":
+    def __sub__(self, other: Any) -> "BlockSum":
         return self + -other
 
-    def __rsub__(self, other: Any) -> "Combination":
+    def __rsub__(self, other: Any) -> "BlockSum":
         return -self + other
 
-    def __neg__(self) -> "Combination":
+    def __neg__(self) -> "BlockSum":
         return self * -1
 
-    def __mul__(self, other: Any) -> "Combination":
+    def __mul__(self, other: Any) -> "BlockSum":
         return _multiply(_plain(self), _plain(other))
 
-    def __rmul__(self, other: Any) -> "Combination":
+    def __rmul__(self, other: Any) -> "BlockSum":
         return _multiply(_plain(other), _plain(self))
 
     __matmul__ = __mul__
     __rmatmul__ = __rmul__
 
-    def __truediv__(self, other: Any) -> "Combination":
+    def __truediv__(self, other: Any) -> "BlockSum":
         return self * (1 / _plain(other))
 
 
@@ -49,7 +49,7 @@ class BlockSymbol(_BlockArithmetic, sympy.Symbol):
     """One block of A or B."""
 
 
-class Combination(_BlockArithmetic, sympy.Expr):
+class BlockSum(_BlockArithmetic, sympy.Expr):
     """Holds one sympy expression, and keeps `@` working on it."""
 
     is_commutative = False
@@ -93,12 +93,12 @@ class BlockMatrix(list):
 
 
 def _plain(value: Any) -> sympy.Expr:
-    if isinstance(value, Combination):
+    if isinstance(value, BlockSum):
         return value.args[0]
     return value if isinstance(value, sympy.Expr) else sympy.Rational(*rational(value).as_integer_ratio())
 
 
-def _multiply(left: sympy.Expr, right: sympy.Expr) -> Combination:
+def _multiply(left: sympy.Expr, right: sympy.Expr) -> BlockSum:
     if left.is_commutative or right.is_commutative:
-        return Combination(sympy.Mul(left, right))
-    return Combination(WrittenProduct(left, right, sympy.Integer(next(_serial_numbers))))
+        return BlockSum(sympy.Mul(left, right))
+    return BlockSum(WrittenProduct(left, right, sympy.Integer(next(_serial_numbers))))

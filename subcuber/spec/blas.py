@@ -5,7 +5,7 @@ from typing import NamedTuple
 from subcuber.spec.problem import MAX_EXTENT, Flag, Layout, Problem, Side, Strides
 
 
-class Operand(NamedTuple):
+class BlasOperand(NamedTuple):
     """A matrix as column-major BLAS takes it."""
 
     transposed: bool
@@ -26,9 +26,9 @@ class BlasCall(NamedTuple):
     m: int
     n: int
     k: int
-    first: Operand
-    second: Operand
-    result: Operand
+    first: BlasOperand
+    second: BlasOperand
+    result: BlasOperand
 
 
 def as_blas_call(problem: Problem) -> BlasCall | None:
@@ -62,7 +62,9 @@ def _with_dense(problem: Problem, sides: list[Side]) -> Problem:
     return problem
 
 
-def _nearest_call(problem: Problem) -> tuple[bool, int, int, int, Operand | None, Operand | None, Operand | None]:
+def _nearest_call(
+    problem: Problem,
+) -> tuple[bool, int, int, int, BlasOperand | None, BlasOperand | None, BlasOperand | None]:
     """The fields of a BlasCall, with None for each matrix that it cannot take.
 
     cuBLAS has fast kernels for a matrix by a vector only where that vector comes second, and is not conjugated.
@@ -81,16 +83,16 @@ def _nearest_call(problem: Problem) -> tuple[bool, int, int, int, Operand | None
     return min(calls, key=lambda call: (call[-1] is None, call[1] == 1 < call[2], call[4:].count(None)))
 
 
-def _operand(rows: int, cols: int, strides: Strides, swapped: bool, conjugated: bool = False) -> Operand | None:
+def _operand(rows: int, cols: int, strides: Strides, swapped: bool, conjugated: bool = False) -> BlasOperand | None:
     """With `swapped`, `rows` and `cols` are those of the transpose of the matrix that has these strides."""
     if strides.batch < 0:
         return None
     row, col = (strides.col, strides.row) if swapped else (strides.row, strides.col)
     # BLAS conjugates only what it also transposes.
     if not conjugated and (leading := _leading_dimension(rows, cols, row, col)):
-        return Operand(False, leading, strides.batch)
+        return BlasOperand(False, leading, strides.batch)
     if leading := _leading_dimension(cols, rows, col, row):
-        return Operand(True, leading, strides.batch, conjugated)
+        return BlasOperand(True, leading, strides.batch, conjugated)
     return None
 
 

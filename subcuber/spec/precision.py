@@ -1,18 +1,9 @@
 """In which numbers a product is computed, and what it promises about its error."""
 
-from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
+from typing import NamedTuple
 
-from subcuber.spec.dtypes import F16, I32, U8, DType
-
-
-class Encoding(StrEnum):
-    """How stored values become the operands of the multiplying instructions."""
-
-    NONE = "none"
-    RESIDUES = "residues"  # scaled to integers, and taken modulo each of several numbers up to 256
-    TF32 = "tf32"  # f32 that is scaled into the range of f16, and rounded to it. The two have the same digits.
+from subcuber.spec.dtypes import DType
 
 
 class Accuracy(StrEnum):
@@ -27,32 +18,26 @@ class Accuracy(StrEnum):
         return order.index(self) >= order.index(promise)
 
 
-@dataclass(frozen=True)
-class Precision:
-    stored: DType  # A and B, as the caller has them
+class Precision(NamedTuple):
+    stored: DType  # A, B and C, as the caller has them
     operand: DType  # what the engine multiplies, and what presums are stored in
     accumulator: DType
-    result: DType  # C
-    encoding: Encoding
+    digits: DType  # the type whose roundoff is u in the bounds on the error
 
     @property
     def scalar(self) -> DType:
         """The type in which alpha, beta and the guard's scales apply."""
-        return self.result.accumulator
+        return self.stored.accumulator
 
     @property
     def roundoff(self) -> float:
-        """u in the bounds on the error."""
-        return (self.result if self.is_exact else self.operand).roundoff
+        return self.digits.roundoff
 
     @property
-    def is_exact(self) -> bool:
-        """Whether a scheme's sums are free of rounding, so that its levels cost no accuracy."""
-        return self.encoding is Encoding.RESIDUES
+    def converts(self) -> bool:
+        return self.operand is not self.stored
 
-
-@cache
-def precision_of(dtype: DType, encoding: Encoding = Encoding.NONE) -> Precision:
-    if encoding is Encoding.RESIDUES:
-        return Precision(dtype, U8, I32, dtype, encoding)
-    return Precision(dtype, F16 if encoding is Encoding.TF32 else dtype, dtype.accumulator, dtype, encoding)
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it keeps fewer digits than the caller's type, which only tf32=True allows."""
+        return self.digits is not self.stored

@@ -22,9 +22,12 @@ class Request(NamedTuple):
     max_workspace: int | None = None  # in bytes
     modulus: int | None = None
     tf32: bool = False
-    # These two are found from the call's arrays.
+    encoding: str | None = None
+    # The rest follow from the call's arrays, and from how it was made.
+    packed: bool = False  # B is a pack
     gram: bool = False  # B is A's transpose, in the same memory
     reads_c: bool = False  # of a Gram matrix: beta is not 0
+    mirrors: bool = True  # of a Gram matrix: a result of cuBLAS's would be made symmetric
 
     def allows_tf32(self, dtype: DType) -> bool:
         return self.tf32 and dtype is F32 and self.accuracy is not Accuracy.ELEMENT
@@ -39,6 +42,16 @@ class Request(NamedTuple):
         """The accuracy that was passed, or else the default."""
         asked = self.accuracy or (Accuracy.ROW if self.allows_tf32(dtype) else Accuracy.ELEMENT)
         return Accuracy.ROW if self.scaling and asked is Accuracy.NORM else asked
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether level 0 was asked for, which without an encoding means the classical product."""
+        return (self.max_level if self.level is None else self.level) == 0
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether cuBLAS may run, and a tuning may decide."""
+        return self.level is None and self.kernel is None and self.encoding is None and not self.packed
 
     @property
     def tuned_accuracy(self) -> Accuracy:

@@ -4,29 +4,26 @@ import math
 from typing import TYPE_CHECKING
 
 from subcuber.errors import ScheduleError
-from subcuber.spec.dtypes import BF16, F32
-from subcuber.spec.engines import engine_for
+from subcuber.spec.dtypes import BF16
 from subcuber.spec.gpus import AMPERE, HOPPER, Gpu, gpu_named
-from subcuber.spec.moduli import LARGEST_MODULUS
-from subcuber.spec.precision import Encoding
-from subcuber.spec.schedule import MAX_LEVEL, MAX_STREAMS, Family, Fusion, Kernel, Schedule
+from subcuber.spec.schedule import MAX_LEVEL, MAX_STREAMS, Family, Fusion, Kernel
 
 if TYPE_CHECKING:
     from subcuber.scheme import Scheme
 
+LARGEST_MODULUS = 256  # of a product that takes one plane of bytes
 MAX_PRODUCTS = 2401  # tables and proofs grow with the number of products
 
 
-def check_schedule(schedule: Schedule) -> None:
-    if not 1 <= schedule.streams <= MAX_STREAMS:
-        raise ScheduleError(f"streams must be 1 to {MAX_STREAMS}, not {schedule.streams}")
+def check_schedule(kernel: Kernel) -> None:
+    schedule, streams = kernel.schedule, kernel.variant.streams
+    if not 1 <= streams <= MAX_STREAMS:
+        raise ScheduleError(f"streams must be 1 to {MAX_STREAMS}, not {streams}")
     if schedule.fusion and (schedule.family is Family.PLAIN or not schedule.family.is_chained):
         raise ScheduleError(f"{schedule.family} has no chains, so it has no {schedule.fusion}")
     if schedule.family is Family.TILE and schedule.fusion is Fusion.LOW:
         raise ScheduleError("tile keeps its slots in registers, which low_fusion's independent chains cannot share")
-    if schedule.encoding is Encoding.TF32 and (schedule.dtype is not F32 or engine_for(schedule).name != "wgmma"):
-        raise ScheduleError("the encoding tf32 is for f32 on hopper, in a family that stores its sums for WGMMA")
-    engine_for(schedule).check()
+    kernel.engine.check()
 
 
 def check_modulus(scheme: "Scheme", modulus: int | None) -> None:
@@ -41,16 +38,16 @@ def check_modulus(scheme: "Scheme", modulus: int | None) -> None:
 
 
 def check_kernel(kernel: Kernel) -> None:
-    check_schedule(kernel.schedule)
+    check_schedule(kernel)
     if (kernel.schedule.family is Family.PLAIN) != (kernel.level == 0) or kernel.level > MAX_LEVEL:
         raise ScheduleError(
             f"{kernel.schedule.family} has no level {kernel.level}: plain is level 0, the others 1 to {MAX_LEVEL}"
         )
     for scheme in kernel.schemes:
-        check_modulus(scheme, kernel.schedule.modulus)
-    if kernel.schedule.modulus and not kernel.schedule.dtype.is_integer:
-        raise ScheduleError(f"a modulus needs i32 or i64, and {kernel.name} multiplies {kernel.schedule.dtype}")
-    if kernel.schedule.gram and (kernel.schedule.dtype.is_integer or kernel.schedule.packed_b):
+        check_modulus(scheme, kernel.variant.modulus)
+    if kernel.variant.modulus and not kernel.dtype.is_integer:
+        raise ScheduleError(f"a modulus needs i32 or i64, and {kernel.name} multiplies {kernel.dtype}")
+    if kernel.variant.gram and (kernel.dtype.is_integer or kernel.variant.packed_b):
         raise ScheduleError(f"{kernel.name} has no Gram form with integers or a packed B")
     products = math.prod(scheme.rank for scheme in kernel.schemes)
     if products > MAX_PRODUCTS:
@@ -60,7 +57,7 @@ def check_kernel(kernel: Kernel) -> None:
 def check_runs_on(kernel: Kernel, gpu: Gpu) -> None:
     """An older family's source is compiled for a newer card, but TMA and WGMMA kernels are Hopper's alone."""
     schedule = kernel.schedule
-    engine, oldest = engine_for(schedule), gpu_named(schedule.gpu)
+    engine, oldest = kernel.engine, gpu_named(schedule.gpu)
     if schedule.dtype is BF16 and gpu.capability < AMPERE.capability:
         reason = "bf16 needs compute capability 8.0 or later"
     elif engine.uses_tma and gpu is not HOPPER:

@@ -1,18 +1,21 @@
-"""A Schedule says how a scheme runs; a Kernel is a schedule with its schemes, and has a name."""
+"""A Schedule says how a scheme runs. A Kernel is a schedule with its schemes, and with what a call adds to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subcuber.errors import ScheduleError
 from subcuber.spec.dtypes import DType
-from subcuber.spec.moduli import LONG_K, USUAL_K, Moduli, moduli_for
-from subcuber.spec.precision import Accuracy, Encoding, Precision, precision_of
+from subcuber.spec.encoding import Encoding, Planes
+from subcuber.spec.precision import Accuracy, Precision
 
 if TYPE_CHECKING:
+    from subcuber.plan.guard import Guard
     from subcuber.scheme import Scheme
+    from subcuber.spec.engine import Engine
 
+USUAL_K, LONG_K = 2**16, 2**31  # the most terms that an integer product leaves room for
 MAX_LEVEL = 3
 ALL_LEVELS = tuple(range(MAX_LEVEL + 1))
 MAX_STREAMS = 49
@@ -59,8 +62,9 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """docs/schedules.md describes the fields that a schedule file sets."""
+    """An entry of a schedule file. docs/schedules.md describes the fields."""
 
+    encoding: Encoding
     gpu: str
     dtype: DType
     family: Family
@@ -73,40 +77,55 @@ class Schedule:
     chain: int = 2  # the most products in one of low_fusion's chains
     span: int = 1  # how many runs of the innermost level share one interleaved launch
     suffix: str = ""
-    encoding: Encoding = Encoding.NONE
-    # The rest are chosen call by call, and are no part of a kernel's name.
+
+
+class Variant(NamedTuple):
+    """What is chosen call by call. It is no part of a kernel's name."""
+
     split_k: int = 1
     streams: int = 1
     packed_b: bool = False
     accuracy: Accuracy | None = None  # where it is not the kernel's default; `Kernel.giving` sets it
-    groups: int = 1  # a residue kernel takes its planes in this many groups, which share their workspace
-    stands_by: bool = False  # it runs only when the guard of the kernel before it has refused the whole product
+    plane_groups: int = 1  # the planes run in this many groups, which share their workspace
+    is_fallback: bool = False  # it runs only when the guard of the kernel before it leaves it all of C
     gram: bool = False  # B is A's transpose, so C's lower triangle is also stored as its upper one
     modulus: int | None = None  # of an integer product; with none, it wraps around
-    longest_k: int = USUAL_K  # that the moduli of an integer product have room for
-
-    @property
-    def precision(self) -> Precision:
-        return precision_of(self.dtype, self.encoding)
-
-    @property
-    def skips_upper(self) -> bool:
-        """Whether tiles above the diagonal are left out. Under a scheme, each tile serves blocks on both sides."""
-        return self.gram and self.family is Family.PLAIN
-
-    @property
-    def slot_dtype(self) -> DType:
-        return self.precision.operand if self.slots is SlotType.ELEMENT else self.precision.accumulator
+    longest_k: int = USUAL_K
 
 
 @dataclass(frozen=True)
 class Kernel:
     schedule: Schedule
     schemes: tuple["Scheme", ...] = ()  # one for each level, outermost first
+    variant: Variant = field(default_factory=Variant)
 
     @property
     def level(self) -> int:
         return len(self.schemes)
+
+    @property
+    def dtype(self) -> DType:
+        return self.schedule.dtype
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.schedule.encoding
+
+    @cached_property
+    def precision(self) -> Precision:
+        return self.encoding.precision(self.dtype)
+
+    @cached_property
+    def engine(self) -> "Engine":
+        return self.encoding.engine(self)
+
+    @cached_property
+    def guard(self) -> "Guard | None":
+        return self.encoding.guard(self)
+
+    @cached_property
+    def planes(self) -> Planes:
+        return self.encoding.planes(self)
 
     @cached_property
     def name(self) -> str:
@@ -115,7 +134,7 @@ class Kernel:
         parts = [
             schedule.gpu,
             schedule.dtype.name,
-            {Encoding.RESIDUES: "residue", Encoding.TF32: "tf32"}.get(schedule.encoding),
+            schedule.encoding.label,
             *(labels[:1] if len(set(labels)) == 1 else labels),
             schedule.family,
             f"level_{self.level}" if self.level > 1 else None,
@@ -132,68 +151,49 @@ class Kernel:
     @cached_property
     def _hash(self) -> int:
         """Every call looks its kernel up in caches."""
-        return hash((self.schedule, self.schemes))
+        return hash((self.schedule, self.schemes, self.variant))
 
     @property
-    def moduli(self) -> Moduli | None:
-        schedule = self.schedule
-        if schedule.encoding is not Encoding.RESIDUES:
-            return None
-        return moduli_for(schedule.dtype, self.schemes, schedule.modulus, schedule.longest_k)
+    def skips_upper(self) -> bool:
+        """Whether tiles above the diagonal are left out. Under a scheme, each tile serves blocks on both sides."""
+        return self.variant.gram and self.schedule.family is Family.PLAIN
 
     @property
-    def longest_k(self) -> int:
-        """Beyond it, a sum of integers may pass the range of the moduli."""
-        is_bounded = self.schedule.dtype.is_integer and self.planes > 1
-        return self.schedule.longest_k if is_bounded else LONG_K
+    def slot_dtype(self) -> DType:
+        return self.precision.operand if self.schedule.slots is SlotType.ELEMENT else self.precision.accumulator
 
     @property
-    def planes(self) -> int:
-        """How many times the Plan runs: once for each modulus, or twice for complex numbers."""
-        return len(self.moduli.planes) if self.moduli else 1
+    def is_classical(self) -> bool:
+        """Whether it multiplies the caller's own numbers, with no scheme."""
+        return not (self.level or self.precision.converts)
+
+    @property
+    def rounds_sums(self) -> bool:
+        """Whether it has a scheme whose sums cost accuracy."""
+        return self.level > 0 and not self.can_give(Accuracy.ELEMENT)
 
     @property
     def accuracy(self) -> Accuracy:
         """The promise that it keeps."""
-        if self.is_tf32:  # its lines must be scaled in any case
-            return Accuracy.ROW
-        return self.schedule.accuracy or (Accuracy.NORM if self._rounds_sums else Accuracy.ELEMENT)
+        return self.variant.accuracy or self.encoding.accuracies(self)[0]
 
-    @property
-    def best_accuracy(self) -> Accuracy:
-        return Accuracy.ROW if self._rounds_sums else Accuracy.ELEMENT
+    def can_give(self, promise: Accuracy) -> bool:
+        return any(each.keeps(promise) for each in self.encoding.accuracies(self))
 
-    @property
-    def is_guarded(self) -> bool:
-        """Whether it measures and scales A's rows and B's columns, and leaves some to a classical kernel."""
-        if self.schedule.precision.is_exact:
-            return not self.schedule.dtype.is_integer
-        return self._rounds_sums and self.accuracy is Accuracy.ROW
-
-    @property
-    def is_tf32(self) -> bool:
-        return self.schedule.encoding is Encoding.TF32
-
-    @property
-    def _rounds_sums(self) -> bool:
-        return self.is_tf32 or (self.level > 0 and not self.schedule.precision.is_exact)
-
-    def giving(self, accuracy: Accuracy) -> "Kernel":
+    def giving(self, promise: Accuracy) -> "Kernel":
         """This kernel with the cheapest guard that keeps the promise. Raises ScheduleError if none does."""
-        if not self.best_accuracy.keeps(accuracy):
-            kind = "TF32" if self.is_tf32 else "a scheme in floating point"
-            raise ScheduleError(f'{self.name} cannot give accuracy="{accuracy}": {kind} gives at most "row"')
-        if self.schedule.dtype.is_integer or self.is_tf32:
-            return self
-        if self.schedule.precision.is_exact:  # scaling to integers gives "row" in any case
-            return self.using(accuracy=None if accuracy is Accuracy.ELEMENT else Accuracy.ROW)
-        return self.using(accuracy=accuracy if self._rounds_sums and accuracy is Accuracy.ROW else None)
+        offered = self.encoding.accuracies(self)
+        if not (weakest := next((each for each in Accuracy if each in offered and each.keeps(promise)), None)):
+            kind = "TF32" if self.precision.is_coarse else "a scheme in floating point"
+            raise ScheduleError(f'{self.name} cannot give accuracy="{promise}": {kind} gives at most "row"')
+        return self.using(accuracy=None if weakest is offered[0] else weakest)
 
     def using(self, **fields: Any) -> "Kernel":
-        """This kernel with some of its schedule's fields changed."""
-        return Kernel(replace(self.schedule, **fields), self.schemes)
+        """This kernel with some of its variant's fields changed."""
+        return replace(self, variant=self.variant._replace(**fields))
 
     def on_streams(self, streams: int) -> "Kernel":
-        """Chained products have no use for more than one, nor have residues, whose planes fill the GPU."""
-        is_single = self.schedule.family.is_chained or self.schedule.encoding is Encoding.RESIDUES
-        return self if is_single else self.using(streams=streams)
+        """Chained products have no use for more than one."""
+        return (
+            self.using(streams=streams) if self.engine.takes_streams and not self.schedule.family.is_chained else self
+        )

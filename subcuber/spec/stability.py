@@ -13,8 +13,8 @@ import ml_dtypes
 
 from subcuber.errors import ScheduleError
 from subcuber.scheme import Scheme
+from subcuber.scheme.coefficients import whole_unit
 from subcuber.spec.dtypes import F16, DType
-from subcuber.spec.moduli import whole_unit
 
 RMS_ROUNDOFF = 0.424  # the relative RMS error of rounding normal data, in units of the largest
 TYPICAL_DEPTH = 1024  # terms in the sums of one block product

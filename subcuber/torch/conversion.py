@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from torch import nn
 
-from subcuber.api.arguments import SchemeLike
+from subcuber.calls.options import SchemeLike
 from subcuber.errors import OperandError
 from subcuber.torch.linear import Linear, layer_options
 
@@ -28,6 +28,7 @@ def convert(
     scheme: SchemeLike | None = None,
     scaling: bool = False,
     accuracy: Literal["element", "row", "norm"] | None = None,
+    encoding: Literal["native", "residues"] | None = None,
     filter: Filter | None = None,
 ) -> Model:
     """Turns each `nn.Linear` with at least `min_features` inputs and outputs into a `Linear`, in place.
@@ -42,7 +43,9 @@ def convert(
         raise OperandError(f"min_features must be a whole number, not {min_features!r}")
     if not (filter is None or callable(filter)):
         raise OperandError(f"filter must be a function of a layer's name and the layer, not {filter!r}")
-    options = layer_options(level, max_level, scheme, scaling, accuracy)
+    options = layer_options(
+        scheme, level=level, max_level=max_level, scaling=scaling, accuracy=accuracy, encoding=encoding
+    )
 
     # Every layer is judged before any is changed, so a filter that raises leaves the model as it was.
     layers = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}

@@ -11,12 +11,11 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.nn import functional
 
-from subcuber.api.pytorch.autocast import autocast, autocast_dtype
-from subcuber.api.pytorch.contest import REMEMBERED_CONTESTS, Sizes, takes_kernel
-from subcuber.api.pytorch.op import matmul_op
-from subcuber.api.pytorch.options import OpOptions
-from subcuber.api.pytorch.routing import PLAIN_TYPES
-from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES, pytorch_rounds_more
+from subcuber.runtime.arrays.torch_tensors import PLAIN_TYPES, TORCH_DTYPES, pytorch_rounds_more
+from subcuber.torch.autocast import autocast, autocast_dtype
+from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, should_offload
+from subcuber.torch.op import matmul_op
+from subcuber.torch.options import OpOptions
 
 # A traced graph serves many sizes. It holds the op if a kernel wins at this one, and the op decides in each call.
 ASSUMED_SIZE = 16384
@@ -26,7 +25,7 @@ KNOWN_TYPES: tuple[type, ...] = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
 if torch.distributed.is_available():
     from torch.distributed.tensor import DTensor
 
-    from subcuber.api.pytorch import sharding  # noqa: F401 (registers the op's rules for DTensor)
+    from subcuber.torch import sharding  # noqa: F401 (registers the op's rules for DTensor)
 
     KNOWN_TYPES += (DTensor,)
 
@@ -79,7 +78,7 @@ def _graph_gains(device: torch.device, dtype: torch.dtype, *layer: Any) -> bool:
     return _any_kernel(device, dtype, *layer, pytorch_rounds_more(dtype))
 
 
-@lru_cache(maxsize=REMEMBERED_CONTESTS)
+@lru_cache(maxsize=REMEMBERED_PRODUCTS)
 def _any_kernel(
     device: torch.device,
     dtype: torch.dtype,
@@ -93,8 +92,12 @@ def _any_kernel(
     if dtype not in TORCH_DTYPES or TORCH_DTYPES[dtype].is_integer or len(weight_shape) != 2:
         return False
     m, (n, k) = math.prod(input_shape[:-1]), weight_shape
-    needed = {Sizes(m, n, k, 1, "nt"): True, Sizes(m, k, n, 1, "nn"): to_input, Sizes(n, k, m, 1, "tn"): to_weight}
-    return any(takes_kernel(device, dtype, sizes, OpOptions(*options), coarse) for sizes in needed if needed[sizes])
+    needed = {
+        LayerSizes(m, n, k, 1, "nt"): True,
+        LayerSizes(m, k, n, 1, "nn"): to_input,
+        LayerSizes(n, k, m, 1, "tn"): to_weight,
+    }
+    return any(should_offload(device, dtype, sizes, OpOptions(*options), coarse) for sizes in needed if needed[sizes])
 
 
 def _fits(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:

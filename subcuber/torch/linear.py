@@ -5,9 +5,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from subcuber.api.arguments import SchemeLike
-from subcuber.api.pytorch.options import OpOptions, op_options
+from subcuber.calls.options import SchemeLike, make_request
 from subcuber.torch.functional import linear
+from subcuber.torch.options import OpOptions, op_options
 
 # `torch.fx` then records one call, which decides when it runs.
 torch.fx.wrap("linear")
@@ -34,26 +34,31 @@ class Linear(nn.Linear):
         scheme: SchemeLike | None = None,
         scaling: bool = False,
         accuracy: Literal["element", "row", "norm"] | None = None,
+        encoding: Literal["native", "residues"] | None = None,
     ) -> None:
         super().__init__(in_features, out_features, bias, device, dtype)
-        self._options = layer_options(level, max_level, scheme, scaling, accuracy)
+        self._options = layer_options(
+            scheme, level=level, max_level=max_level, scaling=scaling, accuracy=accuracy, encoding=encoding
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias, self._options)
 
     def extra_repr(self) -> str:
         options = OpOptions(*self._options)
-        accuracy = f", accuracy={options.accuracy!r}" if options.accuracy else ""
-        return f"{super().extra_repr()}, level={'auto' if options.level is None else options.level!r}{accuracy}"
+        more = "".join(f", {name}={value!r}" for name in ("accuracy", "encoding") if (value := getattr(options, name)))
+        return f"{super().extra_repr()}, level={'auto' if options.level is None else options.level!r}{more}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if len(self._options) == RELEASED_OPTIONS:
-            self._options = tuple(op_options(*self._options)._replace(as_layer=True))
+            level, max_level, scheme, kernel, scaling = self._options
+            request = make_request(level=level, max_level=max_level, kernel=kernel, scaling=scaling)
+            self._options = tuple(op_options(request, scheme)._replace(as_layer=True))
 
 
-def layer_options(level: Any, max_level: Any, scheme: Any, scaling: Any, accuracy: Any) -> tuple[Any, ...]:
+def layer_options(scheme: Any, **given: Any) -> tuple[Any, ...]:
     """The fields of OpOptions, in a plain tuple so that a pickle names no class of ours for them."""
-    options = op_options(level, max_level, scheme, None, scaling, accuracy)._replace(as_layer=True)
+    options = op_options(make_request(**given), scheme)._replace(as_layer=True)
     options.request()  # a wrong scheme shows when the model is built, and not in its first step
     return tuple(options)

@@ -61,7 +61,7 @@ def run(backend, a, b, out=None, **options):
             stack.enter_context(mock.patch.object(interpreter, "mark_lines", recorded))
         result = subcuber.matmul(a, b, out, **options)
     (launcher,) = launchers
-    rows, cols, is_refused = _read_marks(seen[-1], launcher) if backend.on_gpu else (*seen[-1], seen[-1].refuse_all)
+    rows, cols, is_refused = _read_marks(seen[-1], launcher) if backend.on_gpu else (*seen[-1], seen[-1].fall_back)
     rows, cols = (np.flatnonzero(each.reshape(-1, each.shape[-1]).any(axis=0)).tolist() for each in (rows, cols))
     return Outcome(_on_host(result) if backend.on_gpu else result, rows, cols, is_refused, launcher)
 
@@ -75,7 +75,7 @@ def _on_host(tensor):
 def _read_marks(workspace, launcher):
     marked, limit = workspace[:16].cpu().numpy().view(np.uint64)
     panel = launcher.panel
-    if marked > limit or not marked:  # the standby may have overwritten the flags
+    if marked > limit or not marked:  # the fallback may have overwritten the flags
         return np.zeros(panel.m, bool), np.zeros(panel.n, bool), bool(marked > limit)
     offset, size = Geometry(launcher.plan, panel, launcher.device.multiprocessors).regions[MARKS]
     flags = workspace[offset : offset + size].cpu().numpy().view(np.int32).reshape(-1, MARK_ROWS, panel.m + panel.n)

@@ -5,19 +5,21 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from choice.cards import first_choice
 
 import subcuber
-from subcuber.api.execute import multiply
-from subcuber.choice.decision import first_choice
+from subcuber.calls.multiply import multiply
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import list_kernels
 from subcuber.plan.check.accuracy import exact_density
 from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.arrays.numpy_arrays import NumpyArrays
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import INTERPRETER
 from subcuber.spec.request import Request
 from subcuber.spec.schedule import Family
 
@@ -141,14 +143,16 @@ def fast_matmul(a, b, out=None, *, level=1, **options):
 def in_floating_point(backend, dtype):
     """The options for an unguarded level-1 kernel with no residues, which `level=1` alone may not give."""
     kernel = next(
-        each for each in list_kernels(get_device().gpu if backend.on_gpu else HOPPER, dtype, [1]) if not each.moduli
+        each
+        for each in list_kernels(get_device().gpu if backend.on_gpu else HOPPER, dtype, [1])
+        if each.encoding is not RESIDUES
     )
     return {"kernel": kernel.name, "accuracy": "norm"}
 
 
 def integers(shape, k, dtype=F16, kernel=None, seed=0):
     """Values in {-1, 0, 1}, sparse enough that the kernel (level 1 by default) never rounds in a sum over k."""
-    kernel = kernel or first_choice(Problem.row_major(dtype, 1, 1, 1), None, Request(level=1))
+    kernel = kernel or first_choice(Problem.row_major(dtype, 1, 1, 1), INTERPRETER, Request(level=1))
     random = np.random.default_rng([seed, *shape])
     draws, density = random.random(shape, np.float32), exact_density(kernel, k)
     return np.where(draws < density / 2, -1, draws < density).astype(np.float32).astype(dtype.numpy)

@@ -6,6 +6,7 @@ from api.guarded import everywhere, residue_kernel, run
 from api.support import generated_kernels, on_backends
 
 import subcuber
+from subcuber.encodings.residues import RESIDUES
 from subcuber.spec.dtypes import C64, C128, F32
 
 both_dtypes = pytest.mark.parametrize("dtype", [C64, C128], ids=str)
@@ -37,7 +38,7 @@ def test_every_level_gives_the_interpreters_bits_and_a_classical_products_error(
     expected = subcuber.matmul(a, b, kernel=residue_kernel(dtype, KERNELS[0]))
     assert all(each.is_fast and np.array_equal(each.result, expected) for each in outcomes)
     assert roundoffs(expected[:M, :N], a[:M], b[:, :N]) < 4
-    assert outcomes[0].launcher.plan.kernel.planes == {C64: 14, C128: 30}[dtype]
+    assert outcomes[0].launcher.plan.kernel.planes.total == {C64: 14, C128: 30}[dtype]
 
 
 @everywhere
@@ -47,7 +48,7 @@ def test_alpha_and_beta_are_complex(backend, dtype, level):
     a, b, c = integers(dtype, 3, M, K), integers(dtype, K, N), integers(dtype, 3, M, N)
     with generated_kernels() as launchers:
         result = subcuber.matmul(*map(backend.put, (a, b, c)), alpha=2 - 1j, beta=3j, level=level)
-    assert [bool(each.plan.kernel.moduli) for each in launchers] == [bool(level)]
+    assert [(each.plan.kernel.encoding is RESIDUES) for each in launchers] == [bool(level)]
     assert np.array_equal(backend.get(result), (2 - 1j) * (a @ b) + 3j * c)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from api.support import PretendGpuArrays
 
-from subcuber.api.packed import make_pack
+from subcuber.calls.pack import _pack
 from subcuber.runtime.driver.device import LEGACY_STREAM, PER_THREAD_STREAM
 from subcuber.spec.request import Request
 
@@ -15,7 +15,7 @@ CALLS = {
     "cublas": lambda gpu: gpu.matmul(A, A),
     "kernel": lambda gpu: gpu.matmul(A, A, level=1),
     "kernel and cublas": lambda gpu: gpu.matmul(A, A, kernel="hopper_f16_sw_cublas_leaf"),
-    "pack": lambda gpu: make_pack(gpu, A, Request(level=1), None),
+    "pack": lambda gpu: _pack(gpu, A, Request(level=1, packed=True), None),
 }
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 

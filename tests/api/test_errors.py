@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import subcuber
-from subcuber.api.prepared import prepare
-from subcuber.runtime.arrays import Description
+from subcuber.calls.plan_cache import plan_call
+from subcuber.runtime.arrays import ArrayInfo
 from subcuber.runtime.arrays.numpy_arrays import NUMPY
 from subcuber.spec.request import Request
 
@@ -72,9 +72,9 @@ def test_an_out_that_overlaps_itself(strides):
 
 
 def test_operands_on_two_gpus():
-    a, b = (Description((2, 2), (8, 4), np.dtype(np.float32), ordinal, 0) for ordinal in (0, 1))
+    a, b = (ArrayInfo((2, 2), (8, 4), np.dtype(np.float32), ordinal, 0) for ordinal in (0, 1))
     with pytest.raises(subcuber.SubcuberError, match="a is on cuda:0 and b is on cuda:1"):
-        prepare(NUMPY, a, b, None, Request(), None)
+        plan_call(NUMPY, a, b, None, Request(), None, False, False)
 
 
 def test_tensors_that_cannot_be_multiplied():

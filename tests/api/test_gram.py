@@ -32,7 +32,7 @@ def gram(backend, a, *out, **options):
     a = backend.put(a)
     with generated_kernels(with_leaves=True) as launchers:
         result = backend.get(subcuber.matmul(a.mT, a, *map(backend.put, out), **options))
-    assert all(each.plan.kernel.schedule.gram for each in launchers)
+    assert all(each.plan.kernel.variant.gram for each in launchers)
     return result, launchers
 
 
@@ -108,7 +108,7 @@ def test_repaired_lines_are_mirrored_too(backend, beta):
     a[40, 500] = 3  # a lone element that the guard's sample misses
     x = backend.put(a)
     outcome = run(backend, x.T, x, c.copy(), beta=beta, kernel=residue_kernel(F32, "plain_128x256"))
-    assert outcome.launcher.plan.kernel.schedule.gram and not outcome.is_refused
+    assert outcome.launcher.plan.kernel.variant.gram and not outcome.is_refused
     assert outcome.rows == outcome.cols == [300, 500]
     assert np.array_equal(outcome.result, a.T @ a + beta * c, equal_nan=True)
 
@@ -124,7 +124,7 @@ def test_operands_that_only_look_alike_get_the_general_product(backend):
     ):
         with generated_kernels() as launchers:
             result = subcuber.matmul(*views(backend.put(values)), level=0)
-        assert not launchers[0].plan.kernel.schedule.gram
+        assert not launchers[0].plan.kernel.variant.gram
         assert np.array_equal(backend.get(result), np.matmul(*views(values)))
 
 
@@ -135,7 +135,7 @@ def test_an_operand_that_must_be_copied_is_still_a_gram_matrix(backend):
     with generated_kernels() as launchers:
         first = subcuber.matmul(scrambled.mT, scrambled, level=0)
         second = subcuber.matmul(overwritten.mT, overwritten, overwritten, level=0)
-    assert [each.plan.kernel.schedule.gram for each in launchers] == [True, True]
+    assert [each.plan.kernel.variant.gram for each in launchers] == [True, True]
     assert_close(backend.get(first), (wide(values).mT @ wide(values)).swapaxes(0, 1), F32)
     assert_close(backend.get(second), wide(values[0]).mT @ wide(values[0]), F32)
 

@@ -62,7 +62,7 @@ def test_the_largest_sums_of_a_long_k(backend, dtype, k):
     limits = np.iinfo(dtype.numpy)
     a = np.array([[limits.min], [limits.max]], dtype.numpy).repeat(k, 1)
     result, kernel = multiplied(backend, a, a.T.copy(), kernel=residue_kernel(dtype, "plain_128x256"))
-    assert np.array_equal(result, a @ a.T) and kernel.planes == {I32: 10, I64: 19}[dtype] + 2 * (k > 2**16)
+    assert np.array_equal(result, a @ a.T) and kernel.planes.total == {I32: 10, I64: 19}[dtype] + 2 * (k > 2**16)
 
 
 THIN = {
@@ -86,7 +86,7 @@ def test_small_and_thin_products_are_classical(backend, kind, dtype, modulus):
         y = y.permute(*range(y.ndim)[::-1]) if backend.on_gpu else y.T
         result = fetched(subcuber.matmul(x, y, backend.put(c), alpha=-5, beta=3, modulus=modulus))
     kernel = launchers[0].plan.kernel
-    assert re.search(f"{dtype}_plain_{tile}$", kernel.name) and is_split <= (kernel.schedule.split_k > 1)
+    assert re.search(f"{dtype}_plain_{tile}$", kernel.name) and is_split <= (kernel.variant.split_k > 1)
     ring = modulus or 2 ** (8 * dtype.size)
     exact = (
         (a.astype(object) @ b.astype(object)) if a.shape[-1] > 2**16 else modulo(a, b, modulus) if modulus else a @ b
@@ -114,7 +114,7 @@ def test_a_modulus_takes_negative_entries_and_gives_residues(backend, dtype, mod
     a, b, c = full_range(dtype, M, K), full_range(dtype, K, N), full_range(dtype, M, N)
     result, kernel = multiplied(backend, a, b, modulus=modulus, level=1)
     expected = modulo(a, b, modulus)
-    assert np.array_equal(result, expected) and kernel.planes == planes
+    assert np.array_equal(result, expected) and kernel.planes.total == planes
     updated, _ = multiplied(backend, a, b, c, alpha=-5, beta=2**70 + 1, modulus=modulus, level=1)
     assert np.array_equal(updated, (-5 * expected.astype(object) + (2**70 + 1) * c.astype(object)) % modulus)
 
@@ -149,7 +149,7 @@ def test_a_scheme_that_halves_runs_under_an_even_modulus(backend):
     halving = subcuber.Scheme([[1, 1], [1, -1]], [[1, 1], [1, -1]], [["1/2"], ["1/2"]])
     a, b = full_range(I32, 40, K), full_range(I32, K, 24)
     result, kernel = multiplied(backend, a, b, modulus=4, scheme=halving, level=1)
-    assert kernel.planes > 1 and np.array_equal(result, modulo(a, b, 4))
+    assert kernel.planes.total > 1 and np.array_equal(result, modulo(a, b, 4))
 
 
 @everywhere

@@ -14,7 +14,7 @@ from api.support import (
 )
 
 import subcuber
-from subcuber.api.prepared import prepare
+from subcuber.calls.plan_cache import plan_call
 from subcuber.plan.check.accuracy import error_limits
 from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
 
@@ -149,9 +149,9 @@ def test_a_scheme_file_is_read_again_when_it_changes(tmp_path):
 
 def test_a_warm_call_prepares_nothing():
     subcuber.matmul(*operands(8, 8, 8, BF16), level=1)
-    misses = prepare.cache_info().misses
+    misses = plan_call.cache_info().misses
     subcuber.matmul(*operands(8, 8, 8, BF16, seed=1), level=1)
-    assert prepare.cache_info().misses == misses
+    assert plan_call.cache_info().misses == misses
 
 
 @on_backends("numpy", "torch_cuda")

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import subcuber
-from subcuber.spec.catalog import list_kernels
+from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.schedule import Family
@@ -40,7 +40,7 @@ def views(draw, shape, backend, is_aligned):
 
 
 def check_a_random_call(data, backend, kernel, sides, is_aligned=False, may_pack_or_scale=False):
-    dtype, (m, n, k) = kernel.schedule.dtype, (data.draw(sides, label=name) for name in "mnk")
+    dtype, (m, n, k) = kernel.dtype, (data.draw(sides, label=name) for name in "mnk")
     batch = data.draw(st.lists(st.integers(1, 3), max_size=2), label="batch")
 
     def placed(values):

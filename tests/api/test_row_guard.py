@@ -7,7 +7,7 @@ from api.support import fast_matmul, generated_kernels, product
 from plan.support import expected_error
 
 import subcuber
-from subcuber.spec.catalog import find_kernel
+from subcuber.kernels.catalog import find_kernel
 from subcuber.spec.dtypes import BF16, F16, F32
 
 pytestmark = everywhere
@@ -19,7 +19,7 @@ every_form = pytest.mark.parametrize("kernel", [pytest.param(find_kernel(x), id=
 
 
 def operands(kernel):
-    return normal(kernel.schedule.dtype, M, K), (normal(F32, K, N) / 32).astype(kernel.schedule.dtype.numpy)
+    return normal(kernel.dtype, M, K), (normal(F32, K, N) / 32).astype(kernel.dtype.numpy)
 
 
 def times(matrix, factors):
@@ -100,7 +100,7 @@ def test_a_zero_line_gives_zeros_and_leaves_the_others_their_scales(backend, ker
 @pytest.mark.parametrize("beta", [0, -2])
 def test_nans_and_infinities_stay_in_their_lines_as_themselves(backend, kernel, beta):
     a, b = operands(kernel)
-    b, c = np.abs(b) + b.dtype.type(0.01), normal(kernel.schedule.dtype, M, N)
+    b, c = np.abs(b) + b.dtype.type(0.01), normal(kernel.dtype, M, N)
     a[1, 5], a[300, 700], a[-1], b[9, 400] = np.inf, -np.inf, np.nan, np.inf
     result = guarded(backend, kernel, a, b, c.copy(), beta=beta).result.astype(float)
     with np.errstate(invalid="ignore"):
@@ -115,7 +115,7 @@ def test_nans_and_infinities_stay_in_their_lines_as_themselves(backend, kernel, 
 def test_masks_and_uninitialised_padding_spoil_no_other_line(backend, kernel, filler):
     a, b = operands(kernel)
     garbage = np.random.default_rng(0).integers(0, 256, a[400:].nbytes, np.uint8).view(a.dtype).reshape(-1, K)
-    a[400:] = garbage if filler == "garbage" else np.triu(np.full((M - 400, K), -kernel.schedule.dtype.largest), 500)
+    a[400:] = garbage if filler == "garbage" else np.triu(np.full((M - 400, K), -kernel.dtype.largest), 500)
     assert_usual_error(guarded(backend, kernel, a, b).result[:400], a[:400], b, kernel)
 
 

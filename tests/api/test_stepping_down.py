@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from api.support import PretendGpuArrays
 
-from subcuber.api import routes
-from subcuber.api.workspaces import PATIENCE
+from subcuber.calls import launchers
+from subcuber.calls.workspaces import PATIENCE
 from subcuber.errors import DeviceMemoryError, ToolchainError
 
 LARGE = np.empty((8192, 8192), np.float32)  # never touched, so it takes no memory
@@ -34,8 +34,8 @@ def test_auto_steps_down_and_compiles_no_leaner_kernel_that_does_not_run(runs_ke
 
 
 def test_only_the_first_candidate_is_pulled_until_memory_is_refused(runs_kernel, monkeypatch):
-    pulled, choose = [], routes.choose
-    monkeypatch.setattr(routes, "choose", lambda *arguments: (pulled.append(c) or c for c in choose(*arguments)))
+    pulled, choose = [], launchers.candidates
+    monkeypatch.setattr(launchers, "candidates", lambda *arguments: (pulled.append(c) or c for c in choose(*arguments)))
     assert runs_kernel(PretendGpuArrays()) and len(pulled) == 1
 
 

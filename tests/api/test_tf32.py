@@ -64,7 +64,9 @@ def test_it_runs_only_where_it_is_allowed(backend, dtype, options, is_tf32):
     a, b = normal(dtype, M, K), normal(dtype, K, N)
     with generated_kernels() as launchers:
         result = backend.get(subcuber.matmul(backend.put(a), backend.put(b), **options))
-    assert [each.plan.kernel.is_tf32 for each in launchers] == [is_tf32] and (error(result, a, b) > 1e-4) == is_tf32
+    assert [each.plan.kernel.precision.is_coarse for each in launchers] == [is_tf32] and (
+        error(result, a, b) > 1e-4
+    ) == is_tf32
 
 
 @everywhere
@@ -74,7 +76,7 @@ def test_a_pack_and_a_gram_matrix(backend):
     with generated_kernels() as launchers:
         packed = backend.get(subcuber.matmul(x, subcuber.pack(y, tf32=True, level=0)))
         gram = backend.get(subcuber.matmul(y.T, y, tf32=True, level=0))
-    assert [each.plan.kernel.is_tf32 for each in launchers] == [True, True] and np.array_equal(gram, gram.T)
+    assert [each.plan.kernel.precision.is_coarse for each in launchers] == [True, True] and np.array_equal(gram, gram.T)
     assert max(error(packed, a, b), error(gram, b.T, b)) < F16.roundoff
 
 

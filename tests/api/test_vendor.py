@@ -9,8 +9,8 @@ from api.support import PretendGpuArrays, generated_kernels, on_backends
 from nvmath.bindings import cublas
 
 import subcuber
-from scripts.library_parity import FLOATS, Case, Operand, cases, operands
-from subcuber.api.execute import multiply
+from scripts.library_parity import FLOATS, Array, SweepCall, cases, operands
+from subcuber.calls.multiply import multiply
 from subcuber.errors import DeviceMemoryError
 from subcuber.runtime import cublas as our_cublas
 from subcuber.runtime.mirror import ARGUMENT
@@ -126,18 +126,18 @@ def test_a_plain_call_is_pytorchs_own_unless_that_would_round_more(backend, monk
 @pytest.mark.parametrize("refusal", [RuntimeError("std::bad_alloc: out_of_memory"), MemoryError()], ids=repr)
 def test_auto_steps_down_when_a_plugged_in_allocator_refuses(backend, refusal, monkeypatch):
     a, b = backend.torch.randn(2, 4096, 4096, device="cuda")
-    monkeypatch.setattr("subcuber.api.workspaces._SHORTAGES", {})
+    monkeypatch.setattr("subcuber.calls.workspaces._SHORTAGES", {})
     with mock.patch("torch.UntypedStorage", side_effect=refusal), generated_kernels() as launchers:
         result = subcuber.matmul(a, b)
     assert not launchers and backend.torch.allclose(result, a @ b, atol=1e-3)
 
 
 FAULTS = [
-    Case("torch", "complex64", Operand((4 * 10**6,), "dense", True), Operand((4 * 10**6,), "dense")),
-    Case("torch", "complex64", Operand((4, 10**6), "transposed", True), Operand((10**6,), "dense")),
-    Case("torch", "bfloat16", Operand((2048, 1, 4096), "dense"), Operand((4096, 4096), "dense")),
-    Case("torch", "float32", Operand((64, 10**6), "strided"), Operand((10**6, 64), "dense")),
-    Case("torch", "complex64", Operand((64, 10**6), "dense", True), Operand((10**6, 64), "dense")),
+    SweepCall("torch", "complex64", Array((4 * 10**6,), "dense", True), Array((4 * 10**6,), "dense")),
+    SweepCall("torch", "complex64", Array((4, 10**6), "transposed", True), Array((10**6,), "dense")),
+    SweepCall("torch", "bfloat16", Array((2048, 1, 4096), "dense"), Array((4096, 4096), "dense")),
+    SweepCall("torch", "float32", Array((64, 10**6), "strided"), Array((10**6, 64), "dense")),
+    SweepCall("torch", "complex64", Array((64, 10**6), "dense", True), Array((10**6, 64), "dense")),
 ]
 SMALL = [case for case in cases(7, 400, FLOATS[2:]) if max(np.prod(case.a.shape), np.prod(case.b.shape)) < 5000]
 

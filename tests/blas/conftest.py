@@ -13,7 +13,7 @@ from cuda import pathfinder
 
 from subcuber.blas.building import built_library
 from subcuber.blas.preloading import preloading
-from subcuber.blas.report import Tally
+from subcuber.blas.report import Stats
 from subcuber.blas.server import Server
 
 STAND_INS = Path(__file__).with_name("stand_ins")
@@ -42,11 +42,11 @@ def stand_ins(tmp_path_factory, tool):
 
 
 class CountingServer(Server):
-    questions = 0
+    requests = 0
 
-    def answer(self, question):
-        self.questions += 1
-        return super().answer(question)
+    def reply(self, request):
+        self.requests += 1
+        return super().reply(request)
 
     def stop(self):
         self.shutdown()
@@ -56,11 +56,11 @@ class CountingServer(Server):
 @pytest.fixture
 def server(fake_gpu):
     """With `fake_gpu`, a kernel's cubin is its source."""
-    server = CountingServer(None, Tally())
+    server = CountingServer(None, Stats())
     server.start(poll_interval=0.005)
     yield server
     server.stop()
-    os.close(server.tally.file)
+    os.close(server.stats.file)
 
 
 class Program:
@@ -122,7 +122,7 @@ def reasons(server):
     seen = set()
 
     def look():
-        counts = set(server.tally.counts())
+        counts = set(server.stats.counts())
         new = counts - seen
         seen.update(counts)
         return " | ".join(count.text for count in new if count.kind == 0)

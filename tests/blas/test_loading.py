@@ -34,7 +34,7 @@ def output(server, *command):
 
 
 def calls_seen(server):
-    return sum(count.calls for count in server.tally.counts())
+    return sum(count.calls for count in server.stats.counts())
 
 
 @pytest.mark.parametrize("flags", [(), ("-fsanitize=address",)], ids=str)

@@ -31,7 +31,7 @@ def test_a_second_stream_counts_what_the_first_may_still_use(program):
 
 def test_a_capture_takes_only_a_shape_that_has_run(program, server, reasons):
     program.set(capturing={STREAM: 1})
-    assert program.call().was_passed_to(GEMM) and "captured" in reasons() and not server.questions
+    assert program.call().was_passed_to(GEMM) and "captured" in reasons() and not server.requests
     program.set(capturing={})
     usual = workspace_of(program.call())
     program.set(capturing={STREAM: 2}, free_bytes=4 * usual)

@@ -1,4 +1,4 @@
-"""Against the real cuBLAS. The tally shows which calls our kernels ran."""
+"""Against the real cuBLAS. The stats show which calls our kernels ran."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from subcuber.blas.preloading import preloading
-from subcuber.blas.report import TAKEN, Tally
+from subcuber.blas.report import TAKEN, Stats
 from subcuber.blas.server import Server
 from subcuber.spec.gpus import HOPPER
 
@@ -26,12 +26,12 @@ def needs_pytorch_on_hopper(device):
 
 def run(name, launcher=(), max_workspace=None):
     """The program's output, how many calls residue kernels took, and why others were passed on."""
-    with Server(max_workspace, Tally()) as server:
+    with Server(max_workspace, Stats()) as server:
         server.start(poll_interval=0.01)
         command = [sys.executable, *launcher, PROGRAMS, name]
         done = subprocess.run(command, env=preloading(os.environ, server), capture_output=True, text=True)
         server.shutdown()
-    counts = server.tally.counts()
+    counts = server.stats.counts()
     assert done.returncode == 0, (done.stderr[-2000:], counts)
     taken = sum(each.calls for each in counts if each.kind == TAKEN and "residue" in each.text)
     return done.stdout, taken, " | ".join(each.text for each in counts if each.kind != TAKEN)

@@ -52,19 +52,19 @@ CASES = [
 def test_every_routine_passes_a_small_call_on(program, server):
     for routine in ROUTINES:
         assert program.call(routine, m=30, n=40, k=50, op_b=T, beta=2).was_passed_to(routine), routine
-    assert {count.routine for count in server.tally.counts()} == set(ROUTINES) and not server.questions
+    assert {count.routine for count in server.stats.counts()} == set(ROUTINES) and not server.requests
 
 
 def test_what_is_not_supported_or_not_valid(program, server, reasons):
     for routine, changes, reason in CASES:
         result = program.call(routine, **changes)
         assert result.was_passed_to(routine) and len(result.events) == 1 and reason in reasons(), changes
-    assert not server.questions
+    assert not server.requests
 
 
 def test_a_refusal_is_remembered(program, server, reasons):
     assert all(program.call(m=640, n=640, k=640).was_passed_to(GEMM) for _ in range(3))
-    assert server.questions == 1 and "cost model" in reasons()
+    assert server.requests == 1 and "cost model" in reasons()
 
 
 def test_another_version_of_cublas(start_program, reasons):
@@ -105,16 +105,16 @@ def test_once_the_server_is_gone_only_known_shapes_are_taken(program, server, re
     program.call()
     server.stop()
     assert program.call().was_taken
-    assert program.call(k=4096).was_passed_to(GEMM) and "does not answer" in reasons()
+    assert program.call(k=4096).was_passed_to(GEMM) and "does not reply" in reasons()
 
 
 def test_the_server_answers_no_other_user(program, server, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-    assert program.call().was_passed_to(GEMM) and not server.questions and not server.tally.counts()
+    assert program.call().was_passed_to(GEMM) and not server.requests and not server.stats.counts()
 
 
 def test_the_library_listens_to_no_other_user(start_program, server, tool, tmp_path, monkeypatch):
     (tmp_path / "user.c").write_text(f"unsigned geteuid(void) {{ return {os.geteuid() + 1}; }}")
     tool("gcc", "-shared", tmp_path / "user.c", "-o", tmp_path / "user.so")
     monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "user.so"))
-    assert start_program().call().was_passed_to(GEMM) and not server.questions
+    assert start_program().call().was_passed_to(GEMM) and not server.requests

@@ -4,7 +4,7 @@ import pytest
 from blas.calls import A_AT, B_AT, C_AT, LOWER, STREAM, UPPER, C, T, handle
 from blas.calls import N as AS_IT_IS
 
-from subcuber.choice.decision import first_choice
+from subcuber.choice.chooser import candidates
 from subcuber.runtime.driver.device import LEGACY_STREAM, get_device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
@@ -25,9 +25,10 @@ def assert_launches_as_python(result, fake_gpu, problem, pointers=(B_AT, A_AT, C
     assert result.was_taken
     ((workspace, size, _),) = result.of_kind("allocate")
     device = get_device()
-    launcher = Launcher(
-        first_choice(problem, device, Request(max_workspace=cap, gram=pointers[0] == pointers[1])), problem, device, cap
+    kernel, panel, *_ = next(
+        candidates(problem, device.profile, Request(max_workspace=cap, gram=pointers[0] == pointers[1]))
     )
+    launcher = Launcher(kernel, problem, device, panel)
     fake_gpu.work.clear()
     launcher(Pointers(*pointers, workspace), STREAM, alpha, beta)
     assert "residue" in launcher.name and size == launcher.workspace_bytes
@@ -99,7 +100,7 @@ def test_the_null_stream_is_the_legacy_one(program):
 
 def test_a_shape_is_asked_about_once_and_a_kernel_loaded_once(program, server):
     first, again, other = program.call(), program.call(a=A_AT + 256, alpha=3), program.call(k=K + 128)
-    assert again.was_taken and other.was_taken and server.questions == 2
+    assert again.was_taken and other.was_taken and server.requests == 2
     assert first.of_kind("load") and not again.of_kind("load") and not other.of_kind("load")
     program.set(context_id=2)  # as after cudaDeviceReset
     assert program.call().of_kind("load")
@@ -111,5 +112,5 @@ def test_threads_and_processes_share_the_server_and_the_tally(start_program, ser
     result = other.call(threads=8)
     assert result.was_taken and len(result.of_kind("launch")) == 8 * launches
     other.process.kill()
-    ((calls, _, shape, routine, dtype, kernel),) = server.tally.counts()
+    ((calls, _, shape, routine, dtype, kernel),) = server.stats.counts()
     assert (calls, shape, routine, dtype) == (9, (M, N, K, 1), "cublasSgemm_v2", "f32") and "residue" in kernel

@@ -1,25 +1,28 @@
-"""The cost model counts what it says, and `rank` prunes nothing that could win."""
+"""The cost model counts what it says, and the ranking prunes nothing that could win."""
 
+import math
 import random
 
 import pytest
 
+from subcuber.choice.chooser import candidates
 from subcuber.choice.cost import kernel_geometry, least_seconds, predict
-from subcuber.choice.ranking import Field, Rules, rank
-from subcuber.choice.rates import H100, RATES
+from subcuber.choice.ranking import Ranking
 from subcuber.choice.variants import Variants
+from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import BF16, F32, FLOATS
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Layouts, Problem
+from subcuber.spec.profile import H100, profile_for
+from subcuber.spec.request import Request
 
 PLAIN = find_kernel("hopper_f32_plain_128x256")
 STREAM = find_kernel("hopper_f32_sw_stream_level_2_128x256")
 
 
-def cost(kernel, m, n, k, hardware=H100):
-    return predict(kernel_geometry(kernel, Problem.row_major(F32, m, n, k), hardware), hardware)
+def cost(kernel, m, n, k, profile=H100):
+    return predict(kernel_geometry(kernel, Problem.row_major(F32, m, n, k), profile), profile)
 
 
 def test_one_tile_past_a_full_wave_costs_a_second_wave():
@@ -32,13 +35,13 @@ def test_padding_within_a_tile_costs_as_much_as_data():
 
 
 def test_faster_memory_shortens_only_the_sums():
-    slow, fast = (cost(STREAM, 4096, 4096, 4096, H100._replace(memory_rate=rate)) for rate in (2e12, 4e12))
+    slow, fast = (cost(STREAM, 4096, 4096, 4096, profile_for("H100", HOPPER, 132, rate)) for rate in (2e12, 4e12))
     assert fast == slow._replace(sums=slow.sums / 2)
 
 
 def test_few_tiles_and_a_long_k_are_split():
-    (best,) = rank([PLAIN], Problem.row_major(F32, 512, 1024, 65536), H100)
-    assert best.candidate.schedule.split_k == 4
+    (best,) = candidates(Problem.row_major(F32, 512, 1024, 65536), H100, Request(), [PLAIN])
+    assert best.kernel.variant.split_k == 4
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -53,11 +56,14 @@ def test_the_quick_bound_is_below_every_prediction(dtype, size):
 @pytest.mark.parametrize("dtype", FLOATS[::2], ids=str)
 def test_the_search_for_the_fastest_prunes_no_kernel_that_would_win(dtype, max_workspace):
     kernels, rng = list_kernels(HOPPER, dtype, [0, 1], [load_scheme("sw")]), random.Random(0)
-    field, each_alone = Field(kernels, dtype, Layouts(), H100), [Variants(each, Layouts(), H100) for each in kernels]
+    ranking, each_alone = (
+        Ranking(kernels, dtype, Layouts(), H100),
+        [Variants(each, Layouts(), H100) for each in kernels],
+    )
     for _ in range(40):
         problem = Problem.row_major(dtype, *(8 * round(2 ** rng.uniform(3, 11)) for _ in "mnk"))
         least = min(variants.best(problem, max_workspace).seconds for variants in each_alone)
-        assert field.fastest(problem, Rules(max_workspace)).seconds == least, problem
+        assert ranking.fastest(problem, max_workspace, math.inf, math.inf).seconds == least, problem
 
 
 def test_every_panel_is_paid_for():
@@ -76,5 +82,5 @@ def test_rows_that_split_cache_lines_cost_a_16_bit_kernel_more():
 
 def test_encoding_and_decoding_pay_for_every_plane():
     kernel, side = find_kernel("hopper_f32_residue_plain_128x256"), 4096
-    moved = 3 * side**2 * (F32.size + kernel.planes)
-    assert cost(kernel, side, side, side).sums == pytest.approx(moved / (RATES[1].sums * H100.memory_rate))
+    moved = 3 * side**2 * (F32.size + kernel.planes.total)
+    assert cost(kernel, side, side, side).sums == pytest.approx(moved / (H100.rates["int8"].sums * H100.memory_rate))

@@ -1,10 +1,8 @@
 """What "auto" runs on an H100. Each choice was raced there, so a change to one needs a new race."""
 
 import pytest
-from choice.cards import H100
+from choice.cards import CUBLAS, H100, first_choice
 
-from subcuber.choice.decision import first_choice
-from subcuber.choice.ranking import Vendor
 from subcuber.spec.dtypes import BF16, C128, F16, F32, F64, I32, I64
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
@@ -43,4 +41,4 @@ GRAM = {"gram": True}
 )
 def test_the_choice(dtype, size, options, expected):
     chosen = first_choice(Problem.row_major(dtype, *size), H100, Request(**options))
-    assert ("cublas" if chosen is Vendor.CUBLAS else chosen.name.removeprefix(f"hopper_{dtype}_")) == expected
+    assert ("cublas" if chosen is CUBLAS else chosen.name.removeprefix(f"hopper_{dtype}_")) == expected

@@ -3,11 +3,9 @@
 import json
 
 import pytest
-from choice.cards import H100
+from choice.cards import CUBLAS, H100, choose, first_choice
 
 from subcuber.choice import tunings
-from subcuber.choice.decision import choose, first_choice
-from subcuber.choice.ranking import Vendor
 from subcuber.choice.tunings import Winner, store_winner
 from subcuber.cli import main
 from subcuber.errors import TuningError
@@ -33,11 +31,12 @@ ENTRY = {
     "split_k": 2,
     "median_ms": 0.5,
 }
+NO_GUARD = Request(accuracy=Accuracy.NORM)
 STORED = ENTRY | {"accuracy": "norm"}
 
 
-def candidates(problem, accuracy=Accuracy.NORM, **options):
-    return list(choose(problem, H100, Request(accuracy=accuracy, **options)))
+def chosen_for(problem, accuracy=Accuracy.NORM, **options):
+    return choose(problem, H100, Request(accuracy=accuracy, **options))
 
 
 def document(*entries, format=1):
@@ -45,17 +44,17 @@ def document(*entries, format=1):
 
 
 def test_auto_prefers_a_stored_winner_and_can_still_step_down(tuning_file):
-    assert candidates(PROBLEM) == [Vendor.CUBLAS]
-    store_winner("H100", PROBLEM, WINNER)
+    assert chosen_for(PROBLEM) == [CUBLAS]
+    store_winner("H100", PROBLEM, NO_GUARD, WINNER)
     assert json.loads(tuning_file.read_text()) == {"format": 1, "entries": [STORED]}
-    tuned, last = candidates(PROBLEM)
-    assert (tuned.name, tuned.schedule.split_k, last) == (WINNER.kernel, 2, Vendor.CUBLAS)
+    tuned, last = chosen_for(PROBLEM)
+    assert (tuned.name, tuned.variant.split_k, last) == (WINNER.kernel, 2, CUBLAS)
 
 
 def test_a_winner_does_not_override_the_caller():
-    store_winner("H100", PROBLEM, WINNER)
-    assert candidates(PROBLEM, max_level=1) == [Vendor.CUBLAS]
-    assert candidates(PROBLEM, level=1)[0].level == 1
+    store_winner("H100", PROBLEM, NO_GUARD, WINNER)
+    assert chosen_for(PROBLEM, max_level=1) == [CUBLAS]
+    assert chosen_for(PROBLEM, level=1)[0].level == 1
 
 
 @pytest.mark.parametrize("stored", [None, *Accuracy])
@@ -63,53 +62,59 @@ def test_a_winner_does_not_override_the_caller():
 def test_an_entry_serves_only_the_accuracy_that_it_was_raced_at(tuning_file, stored, asked):
     entry = ENTRY | {"kernel": "hopper_f32_residue_sw_stream_128x256"} | ({"accuracy": stored} if stored else {})
     tuning_file.write_text(document(entry))
-    first, *_ = candidates(PROBLEM, asked)
+    first, *_ = chosen_for(PROBLEM, asked)
     if (stored or Accuracy.NORM) is (asked or Accuracy.ELEMENT):
         assert first.name == entry["kernel"] and first.accuracy.keeps(stored or Accuracy.NORM)
     else:
-        assert first is Vendor.CUBLAS
+        assert first is CUBLAS
 
 
 def test_a_winner_gets_the_guard_that_its_accuracy_takes_or_is_passed_over():
     for accuracy in Accuracy:
-        store_winner("H100", PROBLEM, WINNER, accuracy)
-    norm, row, element = (candidates(PROBLEM, accuracy)[0] for accuracy in Accuracy)
-    assert (norm.name, norm.is_guarded, row.name, row.is_guarded) == (WINNER.kernel, False, WINNER.kernel, True)
-    assert element is Vendor.CUBLAS
+        store_winner("H100", PROBLEM, Request(accuracy=accuracy), WINNER)
+    norm, row, element = (chosen_for(PROBLEM, accuracy)[0] for accuracy in Accuracy)
+    assert (norm.name, bool(norm.guard), row.name, bool(row.guard)) == (WINNER.kernel, False, WINNER.kernel, True)
+    assert element is CUBLAS
 
 
 @pytest.mark.parametrize("cap", [0, 2**26], ids=["no panel fits", "panels would"])
 def test_a_winner_that_passes_the_cap_is_passed_over(cap):
     problem = Problem.row_major(F32, 3000, 4000, 100)
-    store_winner("H100", problem, WINNER)
-    assert candidates(problem)[0].name == WINNER.kernel
-    assert WINNER.kernel not in [each.name for each in candidates(problem, max_workspace=cap)]
+    store_winner("H100", problem, NO_GUARD, WINNER)
+    assert chosen_for(problem)[0].name == WINNER.kernel
+    assert WINNER.kernel not in [each.name for each in chosen_for(problem, max_workspace=cap) if each]
 
 
 def test_a_gram_matrix_has_its_own_entry(tuning_file):
     problem, other = Problem.dense(F32, 400, 400, 500, 1, "tn"), WINNER._replace(kernel="hopper_f32_plain_128x256")
-    store_winner("H100", problem, WINNER)
-    assert candidates(problem, gram=True) == [Vendor.CUBLAS]
-    store_winner("H100", problem, other, gram=True)
+    store_winner("H100", problem, NO_GUARD, WINNER)
+    assert chosen_for(problem, gram=True) == [CUBLAS]
+    store_winner("H100", problem, NO_GUARD._replace(gram=True), other)
     assert [entry.get("gram") for entry in json.loads(tuning_file.read_text())["entries"]] == [None, True]
-    usual, gram = candidates(problem)[0], candidates(problem, gram=True)[0]
-    assert (usual.name, gram.name, gram.schedule.gram) == (WINNER.kernel, other.kernel, True)
-    assert candidates(problem._replace(flags=int(Flag.SKIP_UPPER)), gram=True) == [Vendor.CUBLAS]
+    usual, gram = chosen_for(problem)[0], chosen_for(problem, gram=True)[0]
+    assert (usual.name, gram.name, gram.variant.gram) == (WINNER.kernel, other.kernel, True)
+    assert chosen_for(problem._replace(flags=int(Flag.SKIP_UPPER)), gram=True) == [CUBLAS]
 
 
 def test_each_modulus_has_its_own_entry():
     problem, name = PROBLEM._replace(dtype=I32), "hopper_i32_residue_sw_stream_level_2_128x256"
-    store_winner("H100", problem, Winner(name, 1, 0.5), modulus=251)
-    firsts = {modulus: candidates(problem, modulus=modulus)[0] for modulus in (None, 7, 251)}
+    store_winner("H100", problem, NO_GUARD._replace(modulus=251), Winner(name, 1, 0.5))
+    firsts = {modulus: chosen_for(problem, modulus=modulus)[0] for modulus in (None, 7, 251)}
     assert [first.name == name for first in firsts.values()] == [False, False, True]
-    assert firsts[251].schedule.modulus == 251
+    assert firsts[251].variant.modulus == 251
+
+
+def test_a_named_encoding_has_its_own_entry():
+    name = "hopper_f32_residue_sw_stream_128x256"
+    store_winner("H100", PROBLEM, NO_GUARD._replace(encoding="residues"), Winner(name, 1, 0.5))
+    assert chosen_for(PROBLEM) == [CUBLAS] and chosen_for(PROBLEM, encoding="residues")[0].name == name
 
 
 def test_cublas_can_be_the_winner():
     large = Problem.row_major(F32, 8192, 8192, 8192)
-    assert candidates(large)[0] is not Vendor.CUBLAS
-    store_winner("H100", large, Winner("cublas", 1, 1.0))
-    assert candidates(large) == [Vendor.CUBLAS]
+    assert chosen_for(large)[0] is not CUBLAS
+    store_winner("H100", large, NO_GUARD, Winner("cublas", 1, 1.0))
+    assert chosen_for(large) == [CUBLAS]
 
 
 @pytest.mark.parametrize(
@@ -126,18 +131,18 @@ def test_cublas_can_be_the_winner():
 )
 def test_a_damaged_or_stale_entry_is_a_miss(tuning_file, text):
     tuning_file.write_text(text)
-    assert candidates(PROBLEM) == [Vendor.CUBLAS]
+    assert chosen_for(PROBLEM) == [CUBLAS]
 
 
 def test_a_damaged_entry_hides_no_other(tuning_file):
     tuning_file.write_text("\ufeff" + document(17, ENTRY | {"split_k": None}, ENTRY), encoding="utf-8")
-    assert tunings.tuned_for("H100", PROBLEM) == WINNER
+    assert tunings.tuned_for("H100", PROBLEM, NO_GUARD) == WINNER
 
 
 def test_storing_replaces_its_own_entry_and_keeps_the_rest(tuning_file):
     others = [ENTRY | {"version": "0.0"}, "damaged"]
     tuning_file.write_text(document(ENTRY | {"split_k": 1}, *others))
-    store_winner("H100", PROBLEM, WINNER)
+    store_winner("H100", PROBLEM, NO_GUARD, WINNER)
     assert json.loads(tuning_file.read_text())["entries"] == [*others, STORED]
 
 
@@ -145,7 +150,7 @@ def test_storing_replaces_its_own_entry_and_keeps_the_rest(tuning_file):
 def test_a_file_that_cannot_be_read_is_never_overwritten(tuning_file, text):
     tuning_file.write_text(text)
     with pytest.raises(TuningError, match=r"tuning.json"):
-        store_winner("H100", PROBLEM, WINNER)
+        store_winner("H100", PROBLEM, NO_GUARD, WINNER)
     assert tuning_file.read_text() == text
 
 
@@ -154,6 +159,9 @@ def test_tune_stores_what_auto_then_runs(device, capsys):
     with pytest.raises(SystemExit) as stop:
         main(["tune", "--m=3072", "--dtype=f32", "--max_level=1"])
     problem = Problem.row_major(F32, 3072, 3072, 3072)
-    winner, chosen = tunings.tuned_for(device.name, problem, Accuracy.ELEMENT), first_choice(problem, device, Request())
+    winner, chosen = (
+        tunings.tuned_for(device.name, problem, Request()),
+        first_choice(problem, device.profile, Request()),
+    )
     assert stop.value.code == 0 and winner.kernel in capsys.readouterr().out.splitlines()[1]
-    assert chosen.name.lower() == winner.kernel
+    assert (chosen.name if chosen else "cublas") == winner.kernel

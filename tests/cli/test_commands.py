@@ -5,15 +5,14 @@ import re
 
 import pytest
 
-from subcuber.choice.ranking import Vendor
+from subcuber.choice.tunings import Winner
 from subcuber.cli.choosing import refusal
 from subcuber.errors import ScheduleError, ToolchainError
-from subcuber.plan.derive import draft_plan
+from subcuber.kernels.catalog import list_kernels
+from subcuber.kernels.planner import draft_plan
 from subcuber.runtime.compiling import compiler, toolchain
 from subcuber.runtime.driver.device import present_device
-from subcuber.runtime.timing import Timing
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import F32
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Layouts
@@ -39,7 +38,7 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "verdict"),
+    ("arguments", "reason"),
     [
         (["--gpu_arch=hopper", "--m=256"], "runs cuBLAS: the cost model expects no kernel"),
         (
@@ -58,9 +57,9 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
         (["--gpu_arch=hopper", "--m=16384", "--dtype=f16", "--accuracy=element"], "runs (cuBLAS|hopper_f16_plain_)"),
     ],
 )
-def test_explain_says_what_is_chosen_and_why(run, arguments, verdict):
+def test_explain_says_what_is_chosen_and_why(run, arguments, reason):
     status, out, _ = run("explain", *arguments)
-    assert status == 0 and re.search(verdict, out.splitlines()[0])
+    assert status == 0 and re.search(reason, out.splitlines()[0])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,7 @@ def test_explain_says_what_is_chosen_and_why(run, arguments, verdict):
 def test_explain_gives_a_named_kernel_the_guard_that_matmul_would(run, kernel, options, accuracy):
     status, out, _ = run("explain", "--kernel", kernel, *options)
     assert status == 0 and f'its accuracy is "{accuracy}"' in out
-    assert ("guard, measure" in out) == (accuracy != "norm")
+    assert ("measure" in out) == (accuracy != "norm")
 
 
 @pytest.mark.parametrize("selection", [f"--kernel={RESIDUES}", f"--kernel={QUICK}", "--level=1", "--max_level=2"])
@@ -155,7 +154,7 @@ def test_compile_leaves_out_kernels_that_cannot_give_the_accuracy(run):
     assert "prints one kernel" in run(*arguments)[2]
     status, out, err = run(*arguments, "--accuracy=element", "--max_workspace=1GB")
     assert status == 0 and out.startswith(f"// {RESIDUES},")
-    assert "--max_workspace is not used" in err and "standby" in err
+    assert "--max_workspace is not used" in err and "fallback" in err
 
 
 def test_tune_stores_the_accuracy_that_it_raced(run, fake_gpu, tuning_file, monkeypatch):
@@ -163,7 +162,7 @@ def test_tune_stores_the_accuracy_that_it_raced(run, fake_gpu, tuning_file, monk
 
     def run_trials(problem, device, request):
         requests.append(request)
-        return [tuner.Trial(Vendor.CUBLAS, Timing((1.0,), 1, False))]
+        return [Winner("cublas", 1, 1.0)]
 
     requests = []
     monkeypatch.setattr(tuner, "run_trials", run_trials)

@@ -75,7 +75,7 @@ def test_compile_takes_the_dtypes_that_its_product_implies(run, monkeypatch, tmp
     builds = []
     monkeypatch.setattr(kernel_files, "write_kernels", lambda wanted, *_: builds.extend(wanted))
     assert run("compile", "--gpu_arch=hopper", "--level=0", "-o", tmp_path, *options)[0] == 0
-    assert {build.kernel.schedule.dtype.name for build in builds} == dtypes
+    assert {build.kernel.dtype.name for build in builds} == dtypes
 
 
 @pytest.mark.parametrize(
@@ -93,11 +93,11 @@ def test_compile_prints_and_exports_the_product(run, tmp_path, name, option, con
     ("options", "keys"), [("--dtype=c64 --gram", {"gram": True}), ("--dtype=i32 --modulus=251", {"modulus": 251})]
 )
 def test_tune_races_what_auto_would_run(run, fake_gpu, monkeypatch, tuning_file, options, keys):
-    def race(device, contenders, effort):
+    def race(device, workloads, effort):
         with device.current():
-            for contender in contenders:
-                contender.run(1)
-        return [Timing((1.0,), 1, False)] * len(contenders)
+            for workload in workloads:
+                workload.run(1)
+        return [Timing((1.0,), 1, False)] * len(workloads)
 
     monkeypatch.setattr(tuner, "race", race)
     monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
@@ -112,7 +112,7 @@ def test_tune_races_what_auto_would_run(run, fake_gpu, monkeypatch, tuning_file,
 
 
 def test_a_tf32_winner_serves_only_calls_that_allow_tf32(run, fake_gpu, monkeypatch, tuning_file):
-    monkeypatch.setattr(tuner, "race", lambda _, contenders, effort: [Timing((1.0,), 1, False)] * len(contenders))
+    monkeypatch.setattr(tuner, "race", lambda _, workloads, effort: [Timing((1.0,), 1, False)] * len(workloads))
     monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
     assert run("tune", "--m=256", "--tf32")[0] == 0
     (entry,) = json.loads(tuning_file.read_text())["entries"]

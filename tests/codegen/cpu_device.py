@@ -70,8 +70,8 @@ class Blocks:
     def declare(self, *kind):
         self._kinds.append(Kind(*kind))
 
-    def declare_plan(self, planes, stands_by, *slot_counts):
-        self._has_planes, self.stands_by = planes > 1, stands_by
+    def declare_plan(self, planes, is_fallback, *slot_counts):
+        self._has_planes, self.is_fallback = planes > 1, is_fallback
         self._slot_counts = dict(zip((ACCUMULATOR, REGISTER_SLOT, CTA_SLOT, TILE_SLOT), (1, *slot_counts), strict=True))
 
     def enter_plane(self, plane, modulus, *weight):
@@ -167,7 +167,7 @@ class CpuDevice:
             self._sources[generate_source(part)] = Blocks(ctypes.CDLL(str(folder / "plan.so")), self.memory)
 
     def run(self, is_refused=False):
-        """Of the launches that may start, always takes the last. With `is_refused`, only a guard's standby runs."""
+        """Of the launches that may start, always takes the last. With `is_refused`, only a guard's fallback runs."""
         pending = self._fake_gpu.work
         while pending:
             pending.remove(work := next(each for each in reversed(pending) if each.after.isdisjoint(pending)))
@@ -175,7 +175,7 @@ class CpuDevice:
                 self._gemm(**work.details)
             elif work.name not in {function.name for function in GUARD_FUNCTIONS.values()}:
                 blocks = self._sources[work.details["source"]]
-                if blocks.stands_by == is_refused:
+                if blocks.is_fallback == is_refused:
                     blocks.launch(work.name, work.details["params"], work.details["work"])
 
     def _gemm(self, m, n, k, transa, transb, batch=1, **call):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from subcuber.codegen.source import generate_source
-from subcuber.plan.derive import derive_plan
-from subcuber.spec.catalog import find_kernel
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 
 GOLDEN = Path(__file__).with_name("golden")
 NAMES = (
@@ -26,4 +26,4 @@ def test_the_source_is_as_it_was(name, request):
 
 def test_groups_of_planes_share_one_source():
     kernel = find_kernel("hopper_f32_residue_sw_stream_level_2_128x256")
-    assert len({generate_source(derive_plan(kernel.using(groups=groups))) for groups in (1, 2, 7)}) == 1
+    assert len({generate_source(derive_plan(kernel.using(plane_groups=groups))) for groups in (1, 2, 7)}) == 1

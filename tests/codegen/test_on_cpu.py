@@ -5,14 +5,15 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from choice.cards import capped_launcher
 from codegen.cpu_device import CpuDevice
 
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import find_kernel
 from subcuber.plan.check.accuracy import can_be_exact
 from subcuber.runtime.driver.device import get_device
-from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
 from subcuber.scheme import Scheme, load_scheme
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem, Strides
 from subcuber.spec.schedule import Kernel
@@ -38,7 +39,7 @@ def kernel_of(name, *schemes, **options):
 def filling_sides(kernel):
     """Every block is one cluster's tiles and holds data, and the last ones end in padding."""
     schedule, dims = kernel.schedule, [scheme.dims for scheme in kernel.schemes]
-    m, k, n = map(math.prod, zip((schedule.cluster, schedule.split_k, 1), *dims, strict=True))
+    m, k, n = map(math.prod, zip((schedule.cluster, kernel.variant.split_k, 1), *dims, strict=True))
     return tuple(blocks * side - 8 for blocks, side in zip((m, n, k), schedule.tile, strict=True))
 
 
@@ -48,12 +49,12 @@ def check(fake_gpu, tmp_path, tool):
     device = CpuDevice(fake_gpu, tmp_path, tool)
 
     def run(kernel, transposes="nn", batch=1, shared="", sides=None, cap=None, has_bias=False, is_refused=False):
-        dtype, random = kernel.schedule.dtype, np.random.default_rng(0)
+        dtype, random = kernel.dtype, np.random.default_rng(0)
         sides = sides or filling_sides(kernel)
         problem = Problem.dense(dtype, *sides, batch, transposes)
         problem = problem._replace(**{name: getattr(problem, name)._replace(batch=0) for name in shared})
 
-        largest = 300 if kernel.moduli else 1  # small numbers would have the same residues in every plane
+        largest = 300 if kernel.encoding is RESIDUES else 1  # small numbers would have the same residues in every plane
 
         def matrix(rows, cols, strides):
             copies = batch if strides.batch else 1
@@ -67,10 +68,10 @@ def check(fake_gpu, tmp_path, tool):
         addresses, (a, b, c, bias) = zip(*(matrix(*shape) for shape in shapes), strict=True)
         expected = ALPHA * a.astype(float) @ b.astype(float) + BETA * (bias if has_bias else c)
 
-        launcher = Launcher(kernel, problem, get_device(), cap)
+        launcher = capped_launcher(kernel, problem, get_device(), cap)
         device.compile(launcher.plan)
         workspace, pack = map(device.memory.allocate, (launcher.workspace_bytes, launcher.pack_bytes))
-        if kernel.schedule.packed_b:
+        if kernel.variant.packed_b:
             launcher.pack(addresses[1], pack)
             device.run()
             b[...] = np.nan
@@ -98,11 +99,11 @@ def check(fake_gpu, tmp_path, tool):
         kernel_of("hopper_f32_sw_cublas_leaf_level_2", streams=3),
         kernel_of("hopper_f64_residue_plain_128x256"),
         kernel_of(RESIDUE_CHAIN),
-        kernel_of(RESIDUE_CHAIN, THIRDS, STRASSEN, groups=2),
+        kernel_of(RESIDUE_CHAIN, THIRDS, STRASSEN, plane_groups=2),
         kernel_of(RESIDUE_CHAIN, THIRDS, split_k=2),
-        kernel_of(RESIDUE_STREAM, STRASSEN, THIRDS, groups=3),
-        kernel_of(RESIDUE_STREAM, groups=7),
-        kernel_of(RESIDUE_LEAF, groups=3),
+        kernel_of(RESIDUE_STREAM, STRASSEN, THIRDS, plane_groups=3),
+        kernel_of(RESIDUE_STREAM, plane_groups=7),
+        kernel_of(RESIDUE_LEAF, plane_groups=3),
     ],
     ids=lambda kernel: kernel.name,
 )
@@ -118,8 +119,8 @@ def test_each_kind_of_plan(check, kernel):
         (kernel_of(CHAINED, packed_b=True), {"transposes": "nt", "has_bias": True}),
         (kernel_of(LEAF, streams=2), {"transposes": "tn", "batch": 9, "shared": "b"}),
         (kernel_of(LEAF, packed_b=True), {"batch": 2}),
-        (kernel_of(RESIDUE_CHAIN, packed_b=True, groups=2), {"batch": 2, "shared": "b"}),
-        (kernel_of(RESIDUE_LEAF, packed_b=True, groups=2), {"batch": 2}),
+        (kernel_of(RESIDUE_CHAIN, packed_b=True, plane_groups=2), {"batch": 2, "shared": "b"}),
+        (kernel_of(RESIDUE_LEAF, packed_b=True, plane_groups=2), {"batch": 2}),
         (kernel_of(RESIDUE_CHAIN), {"transposes": "tn", "batch": 2, "is_refused": True}),
     ],
     ids=lambda value: getattr(value, "name", None) or "-".join(value),
@@ -135,7 +136,7 @@ def test_layouts_batches_packs_and_the_standby(check, kernel, options):
         (kernel_of(STREAM), 20 * 10**6, {"batch": 3, "shared": "b"}, {"batch"}),
         (kernel_of(STREAM), 2**21, {"has_bias": True, "transposes": "nt"}, {"m", "n"}),
         (kernel_of(STREAM, packed_b=True), 2**22, {}, {"m"}),
-        (kernel_of(RESIDUE_CHAIN, groups=7), 2**21, {}, {"m", "n"}),
+        (kernel_of(RESIDUE_CHAIN, plane_groups=7), 2**21, {}, {"m", "n"}),
     ],
 )
 def test_panels(check, kernel, cap, options, cut):

@@ -38,7 +38,7 @@ def build_host_code(exports, folder, tool):
         paths += [own / "include", own / "internal"]
         for number, (part, file) in enumerate(zip(plan.parts, ("kernel.cu", "standby.cu"), strict=False)):
             macros = {each.name: f'"{STUB} {number} {each.name}"' for each in functions_of(part)}
-            macros["Element"] = macros["Acc"] = ELEMENTS.get(plan.kernel.schedule.dtype.name, "float")
+            macros["Element"] = macros["Acc"] = ELEMENTS.get(plan.kernel.dtype.name, "float")
             macros["Description"] = f"Description_{own.name}"
             (own / file).write_text((own / file).read_text().removeprefix(generate_source(part, exported=True)))
             lines += (f"#define {name} {value}" for name, value in macros.items())
@@ -83,7 +83,7 @@ class FakeRuntime:
             self._plan, sources = export[0], (generate_source(part).encode() for part in export[0].parts)
             self._modules = list(map(self._driver.cuLibraryLoadData, sources))
         self._driver.context_stack[:] = self._driver.primary[:1]
-        status = functions_in(self._library, export_name(*export), export[0].kernel.schedule.dtype)[which](*arguments)
+        status = functions_in(self._library, export_name(*export), export[0].kernel.dtype)[which](*arguments)
         if self._errors:
             raise self._errors.pop()
         return status
@@ -121,7 +121,7 @@ class FakeRuntime:
     def cudaOccupancyMaxActiveBlocksPerMultiprocessor(self, result, *launch):
         ctypes.c_int.from_address(result).value = self._driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(*launch)
 
-    def launch_kernel(self, function, ctas, threads, arguments, shared_bytes, stream, is_early):
+    def launch_kernel(self, function, ctas, threads, arguments, shared_bytes, stream, uses_pdl):
         if (kernel := self._kernel(function)) is None:
             addresses = (ctypes.c_void_p * 3).from_address(arguments)
             copies = [
@@ -133,7 +133,7 @@ class FakeRuntime:
             )
         else:
             self._driver.cuLaunchKernel(kernel, ctas, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, 0)
-        if is_early:
+        if uses_pdl:
             self._driver.make_early(self._driver.work[-1])
 
     def cudaStreamCreateWithFlags(self, result, flags):

@@ -5,8 +5,8 @@ import pytest
 from export.interface import BAD_ARGUMENT, BAD_LAYOUT, OK
 
 from subcuber.export import export_standalone, standalone
-from subcuber.plan.derive import derive_plan
-from subcuber.spec.catalog import find_kernel
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 
 
 @pytest.mark.slow

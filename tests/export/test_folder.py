@@ -2,12 +2,13 @@ import errno
 import re
 
 import pytest
+from kernels.cases import changed
 
 from subcuber.errors import ExportError
 from subcuber.export import export_name, export_standalone, folder
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.scheme import Scheme, load_scheme
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Layout, Layouts
 from subcuber.spec.schedule import Kernel
@@ -18,7 +19,7 @@ WHOLE = "hopper_i32_residue_plain_128x256"
 
 
 def plan_of(name=STREAM, layouts=(), **options):
-    return derive_plan(find_kernel(name).using(**options), Layouts(*map(Layout, layouts)))
+    return derive_plan(changed(find_kernel(name), **options), Layouts(*map(Layout, layouts)))
 
 
 def contents(root):
@@ -50,7 +51,7 @@ def test_different_plans_get_different_names():
         plan_of(split_k=2),
         plan_of(accuracy=Accuracy.ROW),
         plan_of(stages=3),
-        *(plan_of(RESIDUES, **options) for options in ({}, {"groups": 2}, {"accuracy": Accuracy.ROW})),
+        *(plan_of(RESIDUES, **options) for options in ({}, {"plane_groups": 2}, {"accuracy": Accuracy.ROW})),
         *(plan_of(layouts=("col", "row", "row"), gram=gram) for gram in (False, True)),
         *(plan_of(WHOLE, **options) for options in ({}, {"modulus": 2}, {"modulus": 3}, {"longest_k": 2**31})),
         *(derive_plan(Kernel(plan_of().kernel.schedule, (each,))) for each in (laderman, reversed_products)),
@@ -74,7 +75,7 @@ def test_different_plans_get_different_names():
     ],
 )
 def test_a_custom_scheme_or_schedule_keeps_the_name_that_0_1_0_gave_it(name, schemes, options, ending):
-    kernel = find_kernel(name, list(map(load_scheme, schemes))).using(**options)
+    kernel = changed(find_kernel(name, list(map(load_scheme, schemes))), **options)
     assert export_name(derive_plan(kernel, Layouts.transposing("nt"))) == f"{name}_{ending}"
 
 

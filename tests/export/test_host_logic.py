@@ -6,17 +6,19 @@ from functools import cache
 
 import numpy as np
 import pytest
+from choice.cards import capped_launcher
 from export.fake_runtime import FakeRuntime, build_host_code
 from export.interface import BAD_ARGUMENT, BAD_LAYOUT, BAD_WORKSPACE, OK
 
-from subcuber.cli.products import Product
+from subcuber.choice.variants import fitted
+from subcuber.cli.products import ProductKind
 from subcuber.errors import DeviceMemoryError, OperandError
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
 from subcuber.scheme import classical, load_scheme
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import C64, F16, F32, F64, I32
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Layout, Layouts, Problem, Strides
@@ -37,9 +39,9 @@ CASES = {
     "ampere": ("ampere_f16_sw_interleaved_presum_max_fusion_128x128", (ROW, ROW, ROW), {}),
     "tile": ("volta_f32_sw_tile_128x128", (ROW, ANY, ROW), {}),
     "guarded_streams": ("hopper_f32_sw_stream_128x256", (ROW, ROW, ROW), {"streams": 3} | GUARDED),
-    "residues": ("hopper_f64_residue_sw_stream_level_2_128x256", (ROW, COL, ROW), {"groups": 3}),
+    "residues": ("hopper_f64_residue_sw_stream_level_2_128x256", (ROW, COL, ROW), {"plane_groups": 3}),
     "capped": ("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256", (COL, ROW, ROW), {}),
-    "capped_residues": ("ampere_f32_residue_sw_kernel_presum_128x128", (ANY, ANY, ANY), {"groups": 2}),
+    "capped_residues": ("ampere_f32_residue_sw_kernel_presum_128x128", (ANY, ANY, ANY), {"plane_groups": 2}),
     "complex": ("hopper_c128_residue_sw_kernel_presum_128x256", (ROW, COL, ROW), {}),
     "hermitian": ("hopper_c64_residue_plain_128x256", (COL, ROW, ROW), {"gram": True}),
     "whole": ("hopper_i64_residue_plain_128x256", (ROW, ROW, ROW), {}),
@@ -88,8 +90,8 @@ def random_problem(plan, rng):
     m, n, k = (8 * rng.randint(1, rng.choice((4, 70, 1500))) for _ in "mnk")
     if plan.layouts == (ANY, ANY, ANY):
         m, n, k = m - rng.randrange(8), n - rng.randrange(8), k - rng.randrange(8)
-    schedule, batch = plan.kernel.schedule, rng.choice((1, 1, 2, 7))
-    n = m if schedule.gram else n
+    kernel, batch = plan.kernel, rng.choice((1, 1, 2, 7))
+    n = m if kernel.variant.gram else n
 
     def strides(layout, rows, cols, may_share):
         gap = 8 * rng.randrange(3)
@@ -99,8 +101,8 @@ def random_problem(plan, rng):
 
     shapes = ((m, k, True), (k, n, True), (m, n, False))
     a, b, c = (strides(layout, *shape) for layout, shape in zip(plan.layouts, shapes, strict=True))
-    b = Strides(a.col, a.row, a.batch) if schedule.gram else b
-    return Product(schedule.gram).problem(Problem(schedule.dtype, m, n, k, batch, a, b, c), schedule.dtype)
+    b = Strides(a.col, a.row, a.batch) if kernel.variant.gram else b
+    return ProductKind(kernel.variant.gram).problem(Problem(kernel.dtype, m, n, k, batch, a, b, c), kernel.dtype)
 
 
 def enqueued(fake_gpu, launch):
@@ -120,10 +122,10 @@ def enqueued(fake_gpu, launch):
 def check_equals_python(runtime, fake_gpu, case, problem):
     """Gives the Python launcher."""
     plan, cap = export = export_of(case)
-    launcher = Launcher(plan.kernel, problem, get_device(), cap)
+    launcher = capped_launcher(plan.kernel, problem, get_device(), cap)
     assert launcher.plan.layouts == plan.layouts
     assert runtime.workspace_size(export, problem) == (OK, launcher.workspace_bytes), problem
-    pointers = POINTERS._replace(b=POINTERS.a) if plan.kernel.schedule.gram else POINTERS
+    pointers = POINTERS._replace(b=POINTERS.a) if plan.kernel.variant.gram else POINTERS
     factors = (1.5j, -2.25 + 3j) if problem.dtype.is_complex else (1.5, -2.25)
     if problem.dtype.is_integer:  # as a double, an int64's alpha would be -0.0, which only scales C
         factors = (5 if problem.dtype is I32 else -(2**63), 7)
@@ -162,7 +164,7 @@ def test_a_cap_that_no_panel_keeps_is_refused_as_in_python(runtime, status_of):
     problem = Problem.row_major(F64, 512, 512, 512)
     assert runtime.workspace_size(export_of("starved"), problem)[0] == status_of("starved", problem) == BAD_WORKSPACE
     with pytest.raises(DeviceMemoryError):
-        Launcher(plan_of("starved").kernel, problem, get_device(), CAPS["starved"])
+        fitted(plan_of("starved").kernel, problem, get_device().profile, CAPS["starved"])
 
 
 def test_it_takes_the_strides_that_python_puts_in_the_same_class(status_of):
@@ -218,7 +220,7 @@ def test_an_integer_export_refuses_a_k_past_its_moduli_as_python_does(runtime, s
     longest, longer = (Problem.row_major(I32, 3, 3, k) for k in (2**16, 2**16 + 1))
     assert (status_of("wrapping", longest), status_of("wrapping", longer)) == (OK, BAD_ARGUMENT)
     assert runtime.workspace_size(export_of("wrapping"), longer)[0] == BAD_ARGUMENT
-    with pytest.raises(OperandError, match="k to 65536"):
+    with pytest.raises(OperandError, match="k=65537 is too large"):
         Launcher(plan_of("wrapping").kernel, longer, get_device())
 
 
@@ -236,7 +238,7 @@ def test_an_integer_export_refuses_a_k_past_its_moduli_as_python_does(runtime, s
     ],
 )
 def test_c_is_scaled_in_its_own_numbers(runtime, fake_gpu, case, values, beta, expected):
-    dtype = plan_of(case).kernel.schedule.dtype
+    dtype = plan_of(case).kernel.dtype
     c, problem = np.tile(np.array(values, dtype.numpy), 8), Problem.row_major(dtype, 4, 4, 0)
     assert runtime.launch(export_of(case), problem, Pointers(0, 0, c.ctypes.data), fake_gpu.new_stream(), 1, beta) == OK
     fake_gpu.work[0].details["run"]()

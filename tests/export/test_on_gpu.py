@@ -6,10 +6,10 @@ from export.interface import BAD_WORKSPACE, OK, c_problem, c_scalar, functions_i
 
 import subcuber
 from subcuber.export import export_name, export_standalone
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.driver.device import LEGACY_STREAM
 from subcuber.runtime.driver.memory import DeviceBuffer
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.gpus import HOPPER, gpu_named
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem, Strides
@@ -23,7 +23,7 @@ def load_export(plan, cap, target, folder, cmake_build):
     name = export_name(plan, cap)
     export_standalone(plan, target, folder / "export", cap)
     cmake_build(folder / "export", folder / "build", "-DBUILD_SHARED_LIBS=ON")
-    return functions_in(ctypes.CDLL(str(folder / "build" / f"lib{name}.so")), name, plan.kernel.schedule.dtype)
+    return functions_in(ctypes.CDLL(str(folder / "build" / f"lib{name}.so")), name, plan.kernel.dtype)
 
 
 @pytest.mark.parametrize(
@@ -32,14 +32,14 @@ def load_export(plan, cap, target, folder, cmake_build):
         ("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256", {}, (1001, 776, 520), False, None),
         ("hopper_f32_sw_stream_128x256", {"streams": 7, "accuracy": Accuracy.ROW}, (517, 644, 300), True, None),
         ("ampere_f32_sw_interleaved_presum_128x128", {}, (515, 389, 261), False, None),
-        ("hopper_f32_residue_sw_kernel_presum_128x256", {"groups": 2}, (1000, 776, 520), False, 2**23),
+        ("hopper_f32_residue_sw_kernel_presum_128x256", {"plane_groups": 2}, (1000, 776, 520), False, 2**23),
     ],
     ids=["hopper_f16", "hopper_f32_streams", "ampere_f32_unaligned", "residues_in_panels"],
 )
 def test_it_gives_the_bits_of_matmul(device, tmp_path, cmake_build, name, options, sizes, transposes_b, cap):
     torch = pytest.importorskip("torch")
     kernel, (m, n, k), batch = find_kernel(name).using(**options), sizes, 2
-    gpu, dtype = gpu_named(kernel.schedule.gpu), kernel.schedule.dtype
+    gpu, dtype = gpu_named(kernel.schedule.gpu), kernel.dtype
     if device.capability < gpu.capability or (gpu is HOPPER and device.gpu is not HOPPER):
         pytest.skip(f"needs {gpu.name}")
 
@@ -89,7 +89,7 @@ def test_other_products_take_their_own_scalars(device, tmp_path, cmake_build, na
     kernel, n, k = find_kernel(name).using(**options), 136, 72
     if device.capability < gpu_named(kernel.schedule.gpu).capability:
         pytest.skip("needs ampere")
-    dtype, modulus, random = kernel.schedule.dtype, kernel.schedule.modulus, np.random.default_rng(0)
+    dtype, modulus, random = kernel.dtype, kernel.variant.modulus, np.random.default_rng(0)
     x, c = (
         random.integers(-9, 10, (rows, n * dtype.parts)).astype(dtype.real.numpy).view(dtype.numpy) for rows in (k, n)
     )

@@ -7,15 +7,15 @@ import pytest
 
 from kernel_runner.bench import Bench
 from kernel_runner.data import DataKernels
-from kernel_runner.entrants import Entrant, baselines, generated, library_entrants
+from kernel_runner.implementations import Implementation, baselines, generated, library_implementations
 from kernel_runner.measure import measure
 from kernel_runner.oracles import whole_data
 from kernel_runner.results import best_result
-from subcuber.plan.check.accuracy import classical_kernel
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import classical_kernel, list_kernels
 from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.timing import Effort
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import C64, C128, F16, F32, F64, I32, I64
 from subcuber.spec.problem import Problem
 
@@ -25,7 +25,7 @@ BRIEF = Effort(heat_ms=0, settle_ms=0, timed_ms=1, iterations=70)
 
 
 def stand_in(name, dtype, shrink=None, workspace_bytes=0):
-    """cuBLAS as an entrant, with one of the problem's sizes short by one."""
+    """cuBLAS as an implementation, with one of the problem's sizes short by one."""
 
     class Gemm:
         def __init__(self, problem, device):
@@ -38,7 +38,7 @@ def stand_in(name, dtype, shrink=None, workspace_bytes=0):
         def __call__(self, pointers, stream):
             self.gemm(pointers, stream)
 
-    return Entrant(name, Gemm, classical_kernel(dtype))
+    return Implementation(name, Gemm, classical_kernel(dtype))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def stand_in(name, dtype, shrink=None, workspace_bytes=0):
     [(F16, 1, "nn"), (F32, 3, "tn"), (F64, 2, "nt"), (C64, 2, "tn"), (C128, 1, "nt")],
     ids=str,
 )
-def test_only_right_entrants_are_timed(device, dtype, experts, layout):
+def test_only_right_implementations_are_timed(device, dtype, experts, layout):
     others = [stand_in("short_k", dtype, "k"), stand_in("short_m", dtype, "m"), stand_in("greedy", dtype, None, 2**50)]
     results = measure(Problem.dense(dtype, 300, 200, 520, experts, layout), [*baselines(dtype), *others], device, BRIEF)
     assert [result.status for result in results] == ["ok", "ok", "wrong", "wrong", "skipped"]
@@ -113,10 +113,14 @@ def test_the_command_races_and_reports(run, tmp_path):
 
 
 @pytest.mark.parametrize(("k", "share"), [(520, 0), (2, 1)])
-def test_the_guards_verdict_is_read_and_emulation_runs_or_is_skipped(device, k, share):
+def test_the_guards_status_is_read_and_emulation_runs_or_is_skipped(device, k, share):
     kernels = list_kernels(device.gpu, F64, [0])
-    residues = [generated(kernel) for kernel in kernels if kernel.moduli]
-    emulated = [entrant for entrant in library_entrants(device.gpu, F64) if "emulated" in entrant.name]
+    residues = [generated(kernel) for kernel in kernels if kernel.encoding is RESIDUES]
+    emulated = [
+        implementation
+        for implementation in library_implementations(device.gpu, F64)
+        if "emulated" in implementation.name
+    ]
     emulation, *ours = measure(Problem.row_major(F64, 520, 520, k), [*emulated, *residues], device, BRIEF)
     assert emulation.status in ("ok", "skipped"), emulation.reason
     assert [(result.status, result.marked_share) for result in ours] == [("ok", share)] * len(residues)

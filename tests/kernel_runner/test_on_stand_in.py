@@ -9,18 +9,18 @@ from cuda.bindings import driver
 from nvmath.bindings import cublas
 
 from kernel_runner import bench, data, measure
-from kernel_runner.entrants import generated
+from kernel_runner.implementations import generated
 from kernel_runner.oracles import Errors, guard_fault
 from kernel_runner.vendor import emulation
 from kernel_runner.vendor.emulation import EmulatedGemm
 from subcuber.errors import ScheduleError
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.check.interpreter import interpret_with_marks
-from subcuber.plan.derive import derive_plan
 from subcuber.runtime.compiling import compiler
 from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.params import Pointers
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import F32, F64
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
@@ -31,9 +31,9 @@ SUCCESS = driver.CUresult.CUDA_SUCCESS
 
 @pytest.fixture
 def measured(fake_gpu, monkeypatch):
-    """Checks one kernel whose output is right, and whose guard gives these verdicts on normal data and on integers."""
+    """Checks one kernel whose output is right, and whose guard gives these statuss on normal data and on integers."""
 
-    def run(verdicts, k=256, max_workspace=None):
+    def run(statuss, k=256, max_workspace=None):
         def judge_for(self, *_):
             def judge():
                 (ctypes.c_uint64 * 2).from_address(self.workspace.address)[:] = next(remaining)
@@ -41,18 +41,18 @@ def measured(fake_gpu, monkeypatch):
 
             return judge
 
-        remaining = iter(verdicts)
+        remaining = iter(statuss)
         monkeypatch.setattr(bench.Bench, "use_normal_data", judge_for)
         monkeypatch.setattr(bench.Bench, "use_integers", judge_for)
-        entrant = generated(RESIDUES, max_workspace)
-        return measure.measure(Problem.row_major(F64, 256, 256, k), [entrant], get_device(), effort=None)[0]
+        implementation = generated(RESIDUES, max_workspace)
+        return measure.measure(Problem.row_major(F64, 256, 256, k), [implementation], get_device(), effort=None)[0]
 
     monkeypatch.setattr(data, "compile_source", compiler.compile_source)
     return run
 
 
 @pytest.mark.parametrize(
-    ("verdicts", "k", "share", "reason"),
+    ("statuss", "k", "share", "reason"),
     [
         ([(0, 16384), (0, 16384)], 256, 0, None),
         ([(256, 16384), (0, 16384)], 256, 1 / 256, None),
@@ -61,8 +61,8 @@ def measured(fake_gpu, monkeypatch):
         ([(65536, 16384), (65536, 16384)], 2, 1, None),
     ],
 )
-def test_the_verdict_is_read_after_each_check(measured, verdicts, k, share, reason):
-    result = measured(verdicts, k)
+def test_the_status_is_read_after_each_check(measured, statuss, k, share, reason):
+    result = measured(statuss, k)
     assert (result.status, result.marked_share) == ("wrong" if reason else "ok", share)
     assert not reason or result.reason.startswith(f"{reason}, the guard refused")
 
@@ -80,7 +80,7 @@ def test_f16s_guard_may_refuse_a_sum_whose_error_could_overflow(k, is_refused):
     kernel = find_kernel("hopper_f16_sw_cublas_leaf_level_2").giving(Accuracy.ROW)
     if is_refused:
         a = np.random.default_rng(0).standard_normal((4, k))
-        assert interpret_with_marks(derive_plan(kernel), a, a.T)[1].refuse_all
+        assert interpret_with_marks(derive_plan(kernel), a, a.T)[1].fall_back
     assert (guard_fault(1.0, kernel, k // 2, "normal data") is None) == is_refused
 
 

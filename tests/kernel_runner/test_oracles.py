@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernel_runner.oracles import Errors, integer_fault, normal_fault
-from subcuber.plan.check.accuracy import classical_kernel
+from subcuber.kernels.catalog import classical_kernel
 from subcuber.spec.dtypes import BF16, F32
 
 K = 256

@@ -11,20 +11,19 @@ from nvmath.bindings import cublas
 
 from kernel_runner import bench, data, dry_run, interpreted, measure
 from kernel_runner.cli.selection import Selection
-from kernel_runner.entrants import generated, library_entrants
+from kernel_runner.implementations import generated, library_implementations
 from kernel_runner.oracles import Errors, exact_fault, normal_fault, normal_scale
 from kernel_runner.vendor import syrk
-from subcuber.cli.products import Product
-from subcuber.plan.check.accuracy import classical_kernel
-from subcuber.plan.derive import derive_plan
+from subcuber.cli.products import ProductKind
+from subcuber.kernels.catalog import classical_kernel, find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling import compiler
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import BF16, C64, C128, F32, I32
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Layouts, Problem
 
-GRAM = Product(gram=True)
+GRAM = ProductKind(gram=True)
 RIGHT = Errors(1, 1.0, 0.0, 1.0, 0, 0.0)
 
 
@@ -50,20 +49,22 @@ def test_contradictions_name_their_cause(run, arguments, cause):
 @pytest.mark.parametrize(
     ("dtype", "product", "libraries"),
     [
-        (C64, Product(), ["cublas_c64", "cublaslt_c64"]),
+        (C64, ProductKind(), ["cublas_c64", "cublaslt_c64"]),
         (C128, GRAM, ["cublas_c128", "cublaslt_c128", "herk_cublas_c128"]),
         (F32, GRAM, ["cublas_f32", "cublaslt_f32", "syrk_cublas_f32"]),
         (BF16, GRAM, ["cublas_bf16", "cublaslt_bf16"]),
-        (I32, Product(modulus=7), []),
+        (I32, ProductKind(modulus=7), []),
     ],
     ids=str,
 )
 @pytest.mark.parametrize("regex", [None, re.compile("sw_stream")], ids=["all", "regex"])
 def test_only_the_libraries_that_apply_race(dtype, product, libraries, regex):
-    entrants = Selection(HOPPER, dtype, [1], regex, product=product).entrants()
-    assert [each.name for each in entrants if not each.is_generated] == libraries
-    kernels = [each.kernel for each in entrants]
-    assert {(kernel.schedule.gram, kernel.schedule.modulus, kernel.is_tf32) for kernel in kernels} == {product}
+    implementations = Selection(HOPPER, dtype, [1], regex, product=product).implementations()
+    assert [each.name for each in implementations if not each.is_generated] == libraries
+    kernels = [each.kernel for each in implementations]
+    assert {(kernel.variant.gram, kernel.variant.modulus, kernel.precision.is_coarse) for kernel in kernels} == {
+        product[:3]
+    }
 
 
 def test_a_scheme_that_holds_only_modulo_2_is_checked_and_recorded(run, tmp_path):
@@ -133,7 +134,7 @@ def test_herk_and_gemm_read_one_matrix_and_only_herk_is_mirrored(stand_in, monke
         stand_in.enqueue("cherk", 1, a=a, call=(fill.name, operation.name, n, k, lda, ldc, *scalars))
 
     monkeypatch.setattr(cublas, "cherk", cherk)
-    gemm, _, herk = library_entrants(HOPPER, C64, gram=True)
+    gemm, _, herk = library_implementations(HOPPER, C64, gram=True)
     problem = GRAM.problem(Problem.dense(C64, 24, 24, 40, 1, "tn"), C64)
     assert [each.status for each in measure.measure(problem, [gemm, herk], get_device(), None)] == ["ok", "ok"]
     names = [work.name for work in stand_in.work]
@@ -151,8 +152,11 @@ def test_herk_and_gemm_read_one_matrix_and_only_herk_is_mirrored(stand_in, monke
 @pytest.mark.parametrize(("asymmetric", "status"), [(0, "ok"), (2, "wrong")])
 def test_only_our_gram_matrices_must_be_symmetric(stand_in, monkeypatch, asymmetric, status):
     monkeypatch.setattr(bench.Bench, "count_asymmetric", lambda _: asymmetric)
-    entrants = [library_entrants(HOPPER, F32, True)[0], generated(GRAM.kernel(find_kernel("hopper_f32_plain_128x256")))]
-    results = measure.measure(Problem.dense(F32, 64, 64, 64, 1, "tn"), entrants, get_device(), None)
+    implementations = [
+        library_implementations(HOPPER, F32, True)[0],
+        generated(GRAM.kernel(find_kernel("hopper_f32_plain_128x256"))),
+    ]
+    results = measure.measure(Problem.dense(F32, 64, 64, 64, 1, "tn"), implementations, get_device(), None)
     assert [each.status for each in results] == ["ok", status]
 
 
@@ -161,4 +165,4 @@ def test_a_long_integer_product_gets_more_planes_and_two_references(stand_in):
     (result,) = measure.measure(Problem.row_major(I32, 4, 4, 70000), [generated(kernel)], get_device(), None)
     names = [work.name for work in stand_in.work]
     assert result.status == "ok" and names.count("multiply_whole") == 2 and "cublas" not in names
-    assert any(f"kPlanes = {kernel.planes + 2};" in source for source in stand_in.compiled)
+    assert any(f"kPlanes = {kernel.planes.total + 2};" in source for source in stand_in.compiled)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernel_runner.entrants import baselines
+from kernel_runner.implementations import baselines
 from kernel_runner.records import as_csv, as_json
 from kernel_runner.results import Result, Status
 from kernel_runner.table import TIMED, format_table

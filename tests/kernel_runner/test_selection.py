@@ -5,7 +5,7 @@ import pytest
 from kernel_runner.cli.selection import Selection
 from kernel_runner.results import layout_name
 from subcuber.choice.split_k import useful_splits
-from subcuber.spec.catalog import list_kernels
+from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import F16, F32
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.precision import Accuracy
@@ -78,19 +78,24 @@ def test_a_schedule_file_replaces_the_built_in_kernels(listed, tmp_path):
 
 
 def test_baselines_and_level_0_run_beside_the_selection():
-    names = {entrant.name for entrant in Selection(HOPPER, F16, [2]).entrants()}
+    names = {implementation.name for implementation in Selection(HOPPER, F16, [2]).implementations()}
     assert names >= {"cublas_f16", "cublaslt_f16", *(kernel.name for kernel in list_kernels(HOPPER, F16, [0, 2]))}
 
 
 def test_a_regex_keeps_the_baselines_and_one_plain_kernel():
-    entrants = Selection(HOPPER, F16, [1], re.compile("sw_cublas_leaf")).entrants()
+    implementations = Selection(HOPPER, F16, [1], re.compile("sw_cublas_leaf")).implementations()
     plain = list_kernels(HOPPER, F16, [0])[0].name
-    assert [entrant.name for entrant in entrants] == ["cublas_f16", "cublaslt_f16", plain, "hopper_f16_sw_cublas_leaf"]
+    assert [implementation.name for implementation in implementations] == [
+        "cublas_f16",
+        "cublaslt_f16",
+        plain,
+        "hopper_f16_sw_cublas_leaf",
+    ]
 
 
 def test_the_kernel_that_a_regex_keeps_is_classical():
-    *_, plain, selected = Selection(HOPPER, F32, [1], re.compile("residue_sw_stream")).entrants()
-    assert (plain.kernel.level, plain.kernel.is_guarded, selected.kernel.is_guarded) == (0, False, True)
+    *_, plain, selected = Selection(HOPPER, F32, [1], re.compile("residue_sw_stream")).implementations()
+    assert (plain.kernel.level, plain.kernel.guard, bool(selected.kernel.guard)) == (0, None, True)
 
 
 @pytest.mark.parametrize(
@@ -105,23 +110,25 @@ def test_the_kernel_that_a_regex_keeps_is_classical():
     ],
 )
 def test_each_kind_of_kernel_gets_its_accuracy(options, floating, residues):
-    kernels = [entrant.kernel for entrant in Selection(HOPPER, F32, [1], **options).entrants()]
+    kernels = [implementation.kernel for implementation in Selection(HOPPER, F32, [1], **options).implementations()]
     assert {kernel.accuracy for kernel in kernels if "residue" in kernel.name} == residues
     assert {kernel.accuracy for kernel in kernels if "residue" not in kernel.name and kernel.level} == floating
 
 
 @pytest.mark.parametrize("levels", [[0], [1]])
 def test_the_baselines_can_run_alone(levels):
-    entrants = Selection(HOPPER, F32, levels, re.compile("^cublas")).entrants()
-    assert [entrant.name for entrant in entrants] == ["cublas_f32", "cublaslt_f32"]
+    implementations = Selection(HOPPER, F32, levels, re.compile("^cublas")).implementations()
+    assert [implementation.name for implementation in implementations] == ["cublas_f32", "cublaslt_f32"]
 
 
 def test_streams_and_packing_go_where_they_mean_something():
-    for entrant in Selection(HOPPER, F32, [1], streams=7, packed_b=True).entrants():
-        schedule = entrant.kernel.schedule
-        has_residues = "residue" in entrant.name
-        assert schedule.streams == (7 if schedule.family in ("stream", "cublas_leaf") and not has_residues else 1)
-        assert schedule.packed_b == (entrant.kernel.level == 1 or has_residues)
+    for implementation in Selection(HOPPER, F32, [1], streams=7, packed_b=True).implementations():
+        schedule = implementation.kernel.schedule
+        has_residues = "residue" in implementation.name
+        assert implementation.kernel.variant.streams == (
+            7 if schedule.family in ("stream", "cublas_leaf") and not has_residues else 1
+        )
+        assert implementation.kernel.variant.packed_b == (implementation.kernel.level == 1 or has_residues)
 
 
 @pytest.mark.parametrize("layout", TRANSPOSES)

@@ -10,10 +10,10 @@ from kernel_runner.stock import nvcc
 from kernel_runner.stock.catalog import stock_kernels
 from kernel_runner.stock.gemm import build_stock, load_launcher
 from kernel_runner.stock.source import stock_source
+from subcuber.encodings.residues import RESIDUES
 from subcuber.errors import ScheduleError, ToolchainError
-from subcuber.spec.catalog import list_kernels
+from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
-from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import AMPERE, HOPPER, VOLTA
 from subcuber.spec.problem import TRANSPOSES, Problem
 
@@ -29,8 +29,12 @@ def label(value):
     return getattr(value, "name", None)
 
 
-def stock_entrants(gpu, dtype):
-    return [entrant for entrant in Selection(gpu, dtype, [0], re.compile("cutlass")).entrants() if entrant.build]
+def stock_implementations(gpu, dtype):
+    return [
+        implementation
+        for implementation in Selection(gpu, dtype, [0], re.compile("cutlass")).implementations()
+        if implementation.build
+    ]
 
 
 @pytest.fixture
@@ -77,10 +81,12 @@ def test_every_family_has_them_in_its_own_dtypes(gpu, dtype):
 @pytest.mark.parametrize(("gpu", "dtype"), [pair for pair in FAMILIES if pair[0] is not HOPPER], ids=label)
 def test_older_families_match_their_own_level_0(gpu, dtype):
     classical = [
-        kernel for kernel in list_kernels(gpu, dtype, [0]) if not kernel.moduli and kernel.schedule.tile.m > 64
+        kernel
+        for kernel in list_kernels(gpu, dtype, [0])
+        if kernel.encoding is not RESIDUES and kernel.schedule.tile.m > 64
     ]
     for stock, plain in zip(stock_kernels(gpu, dtype), classical, strict=True):
-        source, engine = stock_source(stock, Problem.dense(dtype, 64, 64, 64)), engine_for(plain.schedule)
+        source, engine = stock_source(stock, Problem.dense(dtype, 64, 64, 64)), plain.engine
         shapes = [tuple(map(int, found)) for found in re.findall(r"GemmShape<(\d+), (\d+), (\d+)>", source)]
         assert shapes == [plain.schedule.tile, engine.warp_tile, engine.instruction]
         assert re.search(rf"Swizzle<8>,\s+{plain.schedule.stages},", source)
@@ -99,7 +105,7 @@ def test_the_declaration_has_the_problems_layouts(dtype, layout):
     [((64, 64, 65), "nn", "A's rows"), ((65, 64, 64), "tn", "A's columns"), ((64, 65, 64), "nt", "C's rows")],
 )
 def test_a_misaligned_problem_is_skipped(sizes, layout, reason):
-    results = dry_run(Problem.dense(F16, *sizes, 1, layout), stock_entrants(HOPPER, F16), HOPPER)
+    results = dry_run(Problem.dense(F16, *sizes, 1, layout), stock_implementations(HOPPER, F16), HOPPER)
     assert {(result.status, reason in result.reason) for result in results} == {("skipped", True)}
 
 
@@ -144,10 +150,10 @@ def test_a_failed_build_names_its_cause(real_nvcc):
 
 @pytest.mark.slow
 def test_one_is_built_and_loads(real_nvcc):
-    problem, (entrant,) = Problem.dense(F64, 65, 67, 69), stock_entrants(HOPPER, F64)
-    (result,) = dry_run(problem, [entrant], HOPPER)
+    problem, (implementation,) = Problem.dense(F64, 65, 67, 69), stock_implementations(HOPPER, F64)
+    (result,) = dry_run(problem, [implementation], HOPPER)
     assert result.status == "compiled", result.reason
-    assert load_launcher(entrant.build(problem, "sm_90a")).__name__ == "stock_gemm"
+    assert load_launcher(implementation.build(problem, "sm_90a")).__name__ == "stock_gemm"
 
 
 @pytest.mark.gpu
@@ -159,5 +165,7 @@ def test_one_is_built_and_loads(real_nvcc):
 def test_they_pass_both_oracles(real_nvcc, device, gpu, dtype, experts, layout):
     if device.capability < gpu.capability or (gpu is HOPPER and device.gpu is not HOPPER):
         pytest.skip(f"needs {gpu.name}")
-    results = measure(Problem.dense(dtype, 520, 328, 392, experts, layout), stock_entrants(gpu, dtype), device, None)
+    results = measure(
+        Problem.dense(dtype, 520, 328, 392, experts, layout), stock_implementations(gpu, dtype), device, None
+    )
     assert {(result.status, result.reason) for result in results} == {("ok", None)}

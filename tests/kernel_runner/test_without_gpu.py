@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,13 @@ from kernel_runner import dry_run, interpreted
 from kernel_runner.cli import command
 from kernel_runner.data import compile_data_kernels
 from subcuber.errors import DeviceError, NoDeviceError, ScheduleError, ToolchainError
+from subcuber.kernels.catalog import find_kernel
 from subcuber.runtime.compiling import build
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.compiling.compiler import Binary
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import DTYPES
-from subcuber.spec.schedule import Family
+from subcuber.spec.schedule import Family, Kernel
 
 KERNEL = "hopper_f16_sw_cublas_leaf"
 RESIDUES = "hopper_f64_residue_sw_cublas_leaf"
@@ -86,7 +87,7 @@ def test_a_residue_kernel_records_its_guard_and_its_cap(run):
 def test_a_guard_may_refuse_only_a_short_sum(run, monkeypatch):
     result = residue_result(run, "--m=3")
     assert (result["status"], result["marked_share"]) == ("compiled", 1)
-    monkeypatch.setattr("subcuber.plan.guard.LEAST_COSINE", 0.99)
+    monkeypatch.setattr("subcuber.plan.guard.PairLimits.needed_cosine", lambda limits, k: 0.99)
     monkeypatch.setattr(dry_run, "_interpreted", dry_run._interpreted.__wrapped__)
     result = residue_result(run, "--m=128")
     assert result["status"] == "wrong" and "the fast kernel did not run" in result["reason"]
@@ -163,7 +164,10 @@ def test_a_fault_common_to_every_compile_gets_one_line(run, monkeypatch):
 def test_a_warm_build_is_silent_and_a_refusal_stops_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SUBCUBER_CACHE_DIR", str(tmp_path))
     kernel = find_kernel(KERNEL)
-    builds = [Build(find_kernel("hopper_f32_plain_128x256").using(family=Family.STREAM)), Build(kernel)]
+    builds = [
+        Build(Kernel(replace(find_kernel("hopper_f32_plain_128x256").schedule, family=Family.STREAM))),
+        Build(kernel),
+    ]
     refusal, cold = compile_many(builds, "sm_90a").values()
     assert isinstance(refusal, ScheduleError) and not cold.was_cached
     assert KERNEL in capsys.readouterr().err
@@ -173,7 +177,7 @@ def test_a_warm_build_is_silent_and_a_refusal_stops_nothing(tmp_path, monkeypatc
 
 def test_a_standby_that_does_not_compile_fails_its_kernel(monkeypatch):
     def compile_plan(plan, *_):
-        if plan.kernel.schedule.stands_by:
+        if plan.kernel.variant.is_fallback:
             raise ToolchainError("no standby")
         return Binary(b"", "", was_cached=True)
 

@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from itertools import cycle
 from typing import NamedTuple
 
 import pytest
 
-from subcuber.cli.products import GRAM_LAYOUT, Product
-from subcuber.spec.catalog import find_kernel, list_kernels
+from subcuber.cli.products import GRAM_LAYOUT, ProductKind
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import find_kernel, list_kernels
+from subcuber.plan.ir import Product
 from subcuber.spec.dtypes import BF16, DTYPES, F32, F64, FLOATS
-from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import GPUS, HOPPER
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import TRANSPOSES, Problem
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec.schedule import Family, Kernel, Variant
 
 # More tiles than multiprocessors, no side a multiple of a tile, and a short k, so that presums are busy throughout.
 RAGGED = (4360, 4104, 520)
@@ -37,7 +39,7 @@ SMOKE_OTHERS = (
     "hopper_c64_plain_32x128",
     "hopper_i32_residue_plain_128x256",
     "hopper_i64_plain_64x64",
-)  # none has a standby to compile
+)  # none has a fallback to compile
 
 
 class Case(NamedTuple):
@@ -48,12 +50,12 @@ class Case(NamedTuple):
 
     @property
     def problem(self):
-        dtype, product = self.kernel.schedule.dtype, Product(self.kernel.schedule.gram)
+        dtype, product = self.kernel.dtype, ProductKind(self.kernel.variant.gram)
         return product.problem(Problem.dense(dtype, *self.size, self.batch, self.transposes), dtype)
 
     def __str__(self):
-        schedule = self.kernel.schedule
-        product = "-gram" * schedule.gram + (f"-modulo_{schedule.modulus}" if schedule.modulus else "")
+        variant = self.kernel.variant
+        product = "-gram" * variant.gram + (f"-modulo_{variant.modulus}" if variant.modulus else "")
         return f"{self.kernel.name}-{'x'.join(map(str, self.size))}-{self.transposes}{product}"
 
 
@@ -75,12 +77,12 @@ def all_kernels():
 
 
 def residue_representatives(kernels):
-    """One for each engine, in f64 and f32 by turns. Each is slow to compile, and so is its standby."""
+    """One for each engine, in f64 and f32 by turns. Each is slow to compile, and so is its fallback."""
     by_engine = defaultdict(list)
     for kernel in kernels:
-        by_engine[engine_for(kernel.schedule).name].append(kernel)
+        by_engine[kernel.engine.name].append(kernel)
     pairs = zip(by_engine.values(), cycle((F64, F32)))
-    return [min(own, key=lambda kernel: (kernel.level != 1, kernel.schedule.dtype != dtype)) for own, dtype in pairs]
+    return [min(own, key=lambda kernel: (kernel.level != 1, kernel.dtype != dtype)) for own, dtype in pairs]
 
 
 def rounding_representatives(kernels):
@@ -109,10 +111,10 @@ def gram_and_modular_cases(kernels):
 
 
 def tier_cases(tier, kernels):
-    floats = [kernel for kernel in kernels if kernel.schedule.dtype in FLOATS and not kernel.is_tf32]
+    floats = [kernel for kernel in kernels if kernel.dtype in FLOATS and not kernel.precision.is_coarse]
     few = [
-        *rounding_representatives([kernel for kernel in floats if not kernel.moduli]),
-        *residue_representatives([kernel for kernel in floats if kernel.moduli]),
+        *rounding_representatives([kernel for kernel in floats if kernel.encoding is not RESIDUES]),
+        *residue_representatives([kernel for kernel in floats if kernel.encoding is RESIDUES]),
         *(kernel for kernel in kernels if kernel.name in SMOKE_OTHERS),
     ]
     ragged, varied = {"smoke": (few, []), "extended": (kernels, few), "full": (kernels, kernels)}[tier]
@@ -131,3 +133,9 @@ def parameters(config, distinct=lambda case: case):
     for case in tier_cases(config.getoption("tier"), kernels):
         cases.setdefault(distinct(case), case)
     return list(map(marked, cases.values()))
+
+
+def changed(kernel, **fields):
+    """With fields of its schedule, or of its variant."""
+    own = {name: fields.pop(name) for name in list(fields) if name not in Variant._fields}
+    return replace(kernel, schedule=replace(kernel.schedule, **own)).using(**fields)

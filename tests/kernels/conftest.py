@@ -5,7 +5,7 @@ from kernels.cases import Case, parameters
 from kernels.sass import target_of
 
 from subcuber.errors import ScheduleError
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.driver.device import present_device
 

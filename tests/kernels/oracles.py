@@ -6,7 +6,7 @@ import pytest
 
 from kernel_runner.bench import Bench
 from kernel_runner.data import DataKernels, reference_dtype
-from kernel_runner.entrants import generated
+from kernel_runner.implementations import generated
 from kernel_runner.oracles import common_density, exact_fault, integer_fault, normal_fault, whole_data
 from subcuber.errors import ScheduleError
 from subcuber.runtime.driver.memory import DeviceBuffer
@@ -16,12 +16,12 @@ LARGE_FLOPS = 5e10  # past this, products take nearly all of a run, and more run
 
 
 def check_on_gpu(kernel, problem, device, max_workspace=None):
-    """The entrant is that kernel or nothing: no path from here reaches another, unless the guard marks lines."""
+    """The implementation is that kernel or nothing: no path from here reaches another, unless the guard marks lines."""
     try:
         gemm = generated(kernel, max_workspace).load(problem, device)
     except ScheduleError as refusal:
         pytest.skip(f"refused: {refusal}")
-    gram, modulus = kernel.schedule.gram, kernel.schedule.modulus
+    gram, modulus = kernel.variant.gram, kernel.variant.modulus
     with closing(Bench(problem, device, gram, modulus)) as bench:
         bench.allocate_workspace(gemm.workspace_bytes)
 
@@ -30,7 +30,7 @@ def check_on_gpu(kernel, problem, device, max_workspace=None):
             bench.c.fill_with_nan()
             gemm.prepare(bench.pointers, 0)
             gemm(bench.pointers, 0)
-            if kernel.is_guarded:
+            if kernel.guard:
                 assert bench.marked_share() == 0, "a classical kernel computed some of C"
             if gram:
                 assert bench.count_asymmetric() == 0

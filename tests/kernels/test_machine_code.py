@@ -3,11 +3,12 @@
 import pytest
 from kernels.sass import bank_conflicts, disassemble, floating_atomics, main_loop, opcodes, target_of
 
-from subcuber.codegen.functions import PRODUCTS, functions_of, launches_early
-from subcuber.plan.derive import derive_plan
+from subcuber.codegen.functions import functions_of, uses_pdl
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.compiler import compile_plan, compile_source
-from subcuber.spec.catalog import find_kernel
-from subcuber.spec.engines import engine_for
+from subcuber.spec.engine import PRODUCTS
 from subcuber.spec.problem import Layout, Layouts
 from subcuber.spec.schedule import Family
 
@@ -31,10 +32,10 @@ def test_main_loop_has_its_instructions_and_no_spills(tier_plan, tmp_path):
         assert (PRODUCTS in functions) == (plan.kernel.schedule.family is not Family.CUBLAS_LEAF)
         for name, code in functions.items():
             assert code and not floating_atomics(code), name
-            if launches_early(plan):  # a read-only load could move above the wait for the launch ahead
+            if uses_pdl(plan):  # a read-only load could move above the wait for the launch ahead
                 assert not [line for line in code if line.startswith("LDG") and ".CONSTANT" in line], name
         if PRODUCTS in functions:
-            check_products(functions[PRODUCTS], plan.kernel.schedule)
+            check_products(functions[PRODUCTS], plan.kernel)
 
 
 @pytest.mark.machine_code
@@ -45,9 +46,9 @@ def test_engines_that_store_c_themselves_take_an_unaligned_one(name, tmp_path):
     assert any(line.startswith("STG") and ".U16" in line for line in code)
 
 
-def check_products(code, schedule):
-    operand = schedule.precision.operand
-    if engine_for(schedule).name == "small_tiles":
+def check_products(code, kernel):
+    schedule, operand = kernel.schedule, kernel.precision.operand
+    if kernel.engine.name == "small_tiles":
         opcode = "IMAD" if operand.is_integer else "DFMA" if operand.real.size == 8 else "FFMA"
         assert opcodes(main_loop(code, opcode, 16))["LDL"] == 0
         return
@@ -59,8 +60,8 @@ def check_products(code, schedule):
     counts = opcodes(loop)
     assert counts["LDL"] == counts["STL"] == 0
     assert not any("TF32" in line or line.startswith(("ATOM", "RED.", "REDG")) for line in code)
-    if engine_for(schedule).uses_tma:
-        assert opcodes(code)["UBLKCP" if schedule.precision.is_exact else "UTMALDG"]
+    if kernel.engine.uses_tma:
+        assert opcodes(code)["UBLKCP" if kernel.encoding is RESIDUES else "UTMALDG"]
         assert opcodes(code)["USETMAXREG"] == 2
         if opcode.endswith("GMMA"):
             assert counts["WARPGROUP"] == 2, "one arrive and one wait for each stage"

@@ -1,6 +1,7 @@
 """The kernels of each tier, and every option of a call, against both oracles."""
 
 import pytest
+from choice.cards import capped_launcher
 from kernels.cases import named_case
 from kernels.oracles import check_on_gpu
 
@@ -30,10 +31,10 @@ OPTIONS = [
     (COOPERATIVE, {"accuracy": Accuracy.ROW, "packed_b": True}),
     (PINGPONG, {"accuracy": Accuracy.ROW}),
     ("hopper_f32_sw_cublas_leaf_level_2", {"streams": 5, "accuracy": Accuracy.ROW}),
-    (RESIDUES, {"groups": 3}),
+    (RESIDUES, {"plane_groups": 3}),
     (RESIDUES, {"accuracy": Accuracy.ROW, "split_k": 2}),
-    (RESIDUES, {"packed_b": True, "groups": 2}),
-    ("ampere_f32_residue_sw_cublas_leaf", {"groups": 3}),
+    (RESIDUES, {"packed_b": True, "plane_groups": 2}),
+    ("ampere_f32_residue_sw_cublas_leaf", {"plane_groups": 3}),
 ]
 
 
@@ -84,7 +85,7 @@ def test_a_16_bit_result_whose_rows_are_not_aligned(odd, device):
 @pytest.mark.parametrize("batched", [named_case(name, SIZE, batch=3) for name in (CHAINED, RESIDUES)])
 def test_in_panels(batched, device):
     """The cap is under what one entry of the batch needs, with one plane at a time."""
-    kernel = batched.kernel.using(groups=batched.kernel.planes)
+    kernel = batched.kernel.using(plane_groups=batched.kernel.planes.total)
     cap = Launcher(kernel, batched._replace(batch=1).problem, device).workspace_bytes * 2 // 3
-    assert Launcher(kernel, batched.problem, device, cap).panel.n < batched.problem.n
+    assert capped_launcher(kernel, batched.problem, device, cap).panel.n < batched.problem.n
     check_on_gpu(kernel, batched.problem, device, cap)

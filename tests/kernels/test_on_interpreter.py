@@ -16,22 +16,22 @@ def interpret(plan, a, b, exact=False):
 
 
 def test_both_oracles(tier_plan):
-    kernel, dtype = tier_plan.kernel, tier_plan.kernel.schedule.dtype
+    kernel, dtype = tier_plan.kernel, tier_plan.kernel.dtype
     if dtype.is_integer:
         assert interpreted_checks(tier_plan, M, N, K) == (None, [])
         return
-    random, sizes = np.random.default_rng(0), (N if kernel.schedule.gram else M, N, K)
+    random, sizes = np.random.default_rng(0), (N if kernel.variant.gram else M, N, K)
     density = common_density([kernel], K)
 
     def sparse(shape):
         return random.choice([-1, 1], shape) * (random.random(shape) < density)
 
-    a, b = drawn_operands(kernel.schedule, sparse, *sizes)
+    a, b = drawn_operands(kernel, sparse, *sizes)
     reference = widened(a) @ widened(b)
     assert np.any(reference)
     assert np.array_equal(interpret(tier_plan, a, b, exact=True), reference)
 
-    a, b = drawn_operands(kernel.schedule, random.standard_normal, *sizes)
+    a, b = drawn_operands(kernel, random.standard_normal, *sizes)
     rows = slice(None, None, 7)  # longdouble is slow
     reference = widened(a[rows], np.longdouble) @ widened(b, np.longdouble)
     result = interpret(tier_plan, a, b).astype(dtype.numpy)[rows]

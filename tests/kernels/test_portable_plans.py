@@ -1,15 +1,17 @@
 """What the portable skeleton's schedules promise, read from their Plans. Needs no GPU."""
 
+from dataclasses import replace
+
 import pytest
+from kernels.cases import changed
 
 from subcuber.errors import ScheduleError
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel, list_kernels
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Combine, Scope, Slot
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, FLOATS
-from subcuber.spec.engines import engine_for
 from subcuber.spec.gpus import ADA, AMPERE, BLACKWELL, VOLTA
 from subcuber.spec.problem import TRANSPOSES, Problem
 from subcuber.spec.rules import check_kernel
@@ -49,7 +51,7 @@ def test_combines_have_the_form_that_register_slots_expect(scheme):
     """Registers come first in a sum, and a sum for a register reads no memory."""
     plan = derive_plan(find_kernel(f"ampere_f32_{scheme}_tile_level_2_128x128"))
     mixed = 0
-    for step in (step for step in plan.steps() if isinstance(step, Combine)):
+    for step in (step for step in plan.ops() if isinstance(step, Combine)):
         in_memory = [slot.scope not in IN_REGISTERS for _, slot in step.terms]
         assert in_memory == sorted(in_memory)
         assert not (isinstance(step.target, Slot) and step.target.scope in IN_REGISTERS and any(in_memory))
@@ -62,7 +64,12 @@ def test_tile_refuses_a_scheme_with_too_many_live_sums():
     kernel = Kernel(schedule, (load_scheme("laderman"),))
     with pytest.raises(ScheduleError, match=r"has \d+ live sums beside the accumulator, and only 2 fit in registers"):
         derive_plan(kernel)
-    assert derive_plan(kernel.using(family=Family.FUSED_PRESUM)).slot_count(Scope.CTA) > 2
+    assert (
+        derive_plan(replace(kernel, schedule=replace(kernel.schedule, family=Family.FUSED_PRESUM))).slot_count(
+            Scope.CTA
+        )
+        > 2
+    )
 
 
 def test_jobs_beside_programs_get_extra_ctas():
@@ -81,7 +88,7 @@ def test_every_gpu_has_each_schedule_in_each_dtype(gpu):
         families = (*stored, Family.TILE, Family.FUSED_PRESUM) if dtype is F32 else stored
         wanted = {(Family.PLAIN, 0), *((family, level) for family in families for level in (1, 2))}
         assert wanted <= {(kernel.schedule.family, kernel.level) for kernel in kernels}
-        assert max(engine_for(kernel.schedule).shared_bytes for kernel in kernels) <= gpu.shared_bytes
+        assert max(kernel.engine.shared_bytes for kernel in kernels) <= gpu.shared_bytes
         assert list_kernels(gpu, dtype, [1])[0].schedule.family is Family.INTERLEAVED_PRESUM
 
 
@@ -102,4 +109,4 @@ def test_every_gpu_has_each_schedule_in_each_dtype(gpu):
 )
 def test_impossible_schedules_are_refused_with_the_reason(name, fields, reason):
     with pytest.raises(ScheduleError, match=reason):
-        check_kernel(find_kernel(name).using(**fields))
+        check_kernel(changed(find_kernel(name), **fields))

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from kernels.oracles import check_on_gpu
 
-from subcuber.plan.check.interpreter import interpret
-from subcuber.plan.check.marking import mark_lines, measure_lines
-from subcuber.plan.derive import derive_plan
+from subcuber.encodings.residues import RESIDUES
+from subcuber.kernels.catalog import list_kernels
+from subcuber.kernels.planner import derive_plan
+from subcuber.plan.check.interpreter import interpret, interpret_with_marks
 from subcuber.scheme import load_scheme
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import F32, F64
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Problem
@@ -35,7 +35,7 @@ pytestmark = [
 def kernel_of(entry, dtype, kind):
     scheme = load_scheme(Path(FOLDER, entry["file"]), entry["key"])
     kernels = list_kernels(HOPPER, dtype, [1], [scheme])
-    return next(each for each in kernels if "residue " * bool(each.moduli) + each.schedule.family == kind)
+    return next(each for each in kernels if "residue " * (each.encoding is RESIDUES) + each.schedule.family == kind)
 
 
 def test_on_the_interpreter(entry, dtype, kind):
@@ -43,8 +43,8 @@ def test_on_the_interpreter(entry, dtype, kind):
     shapes = ((128 * entry["m"] - 3, 32 * entry["k"] - 5), (32 * entry["k"] - 5, 256 * entry["n"] - 7))
     a, b = (random.integers(-1, 2, shape).astype(dtype.numpy) for shape in shapes)
     kernel = kernel_of(entry, dtype, kind)
-    if kernel.moduli:
-        assert not mark_lines(measure_lines(a, kernel), measure_lines(b.T, kernel), kernel).elements.any()
+    if kernel.encoding is RESIDUES:
+        assert not interpret_with_marks(derive_plan(kernel), a, b)[1].elements.any()
     assert np.array_equal(interpret(derive_plan(kernel), a, b), a @ b)
 
 

@@ -7,21 +7,21 @@ from pathlib import Path
 import pytest
 from kernels.cases import GRAM_KERNELS, MODULI, SIZES, SMOKE_OTHERS, all_kernels, tier_cases
 
+from subcuber.encodings.residues import RESIDUES
 from subcuber.runtime.driver.device import present_device
 from subcuber.spec.dtypes import C128, DTYPES, FLOATS
-from subcuber.spec.engines import engine_for
 
 
 def test_each_tier_covers_the_one_below():
     kernels = all_kernels()
     smoke, extended, full = (set(tier_cases(tier, kernels)) for tier in ("smoke", "extended", "full"))
     assert smoke < extended < full
-    others = {case for case in extended if case.kernel.schedule.gram or case.kernel.schedule.modulus}
+    others = {case for case in extended if case.kernel.variant.gram or case.kernel.variant.modulus}
     assert {case.kernel.name for case in others} == {*GRAM_KERNELS, *MODULI}
     assert {case.kernel for case in extended - others} == set(kernels)
-    assert {kernel.schedule.dtype for kernel in kernels} == set(DTYPES)
+    assert {kernel.dtype for kernel in kernels} == set(DTYPES)
     assert {case.size for case in extended} >= set(SIZES)
-    layouts = sum(4 if kernel.schedule.dtype is C128 else 5 for kernel in kernels)  # c128 is aligned at any size
+    layouts = sum(4 if kernel.dtype is C128 else 5 for kernel in kernels)  # c128 is aligned at any size
     assert len({(case.kernel, case.problem.layouts) for case in full - others}) == layouts
 
     def kinds(cases):
@@ -34,9 +34,9 @@ def test_each_tier_covers_the_one_below():
 
 def test_the_smoke_tier_has_one_kernel_for_each_residue_engine():
     kernels = (case.kernel for case in tier_cases("smoke", all_kernels()) if case.problem.dtype in FLOATS)
-    schedules = [kernel.schedule for kernel in kernels if kernel.moduli]
-    assert sorted(engine_for(each).name for each in schedules) == ["cublas", "residue_mma", "residue_wgmma"]
-    assert {each.dtype.name for each in schedules} == {"f32", "f64"}
+    residues = [kernel for kernel in kernels if kernel.encoding is RESIDUES]
+    assert sorted(each.engine.name for each in residues) == ["cublas", "residue_mma", "residue_wgmma"]
+    assert {each.dtype.name for each in residues} == {"f32", "f64"}
 
 
 @pytest.mark.skipif(present_device() is not None, reason="with a GPU, nothing is skipped")

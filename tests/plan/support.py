@@ -1,8 +1,6 @@
 import math
 
-from subcuber.plan.check.accuracy import error_variances
-
 
 def expected_error(kernel, k):
     """The relative RMS error on normal data."""
-    return math.sqrt(sum(error_variances(kernel, k)))
+    return math.sqrt(sum(kernel.encoding.error_variances(kernel, k)))

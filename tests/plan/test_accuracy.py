@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from plan.support import expected_error
 
+from subcuber.encodings.native import NATIVE
 from subcuber.errors import ProofError
-from subcuber.plan.check.accuracy import can_be_exact, classical_kernel, error_limits, exact_density
+from subcuber.kernels.catalog import classical_kernel
+from subcuber.kernels.planner import derive_plan
+from subcuber.plan.check.accuracy import can_be_exact, error_limits, exact_density
 from subcuber.plan.check.interpreter import interpret
-from subcuber.plan.derive import derive_plan
 from subcuber.scheme import Scheme, load_scheme
 from subcuber.spec.dtypes import BF16, F16, F32, F64
 from subcuber.spec.schedule import Family, Form, Kernel, Schedule, SlotType, Tile
@@ -18,11 +20,11 @@ CHAINED, LEAF = Family.KERNEL_PRESUM, Family.CUBLAS_LEAF
 
 def make_kernel(dtype, family, scheme, level, slots=SlotType.ACCUMULATOR):
     if family is LEAF:
-        schedule = Schedule("hopper", dtype, family, Tile(16, 16, 16))
+        schedule = Schedule(NATIVE, "hopper", dtype, family, Tile(16, 16, 16))
     elif dtype.size == 2:
-        schedule = Schedule("hopper", dtype, family, Tile(128, 128, 64), form=Form.COOPERATIVE, slots=slots)
+        schedule = Schedule(NATIVE, "hopper", dtype, family, Tile(128, 128, 64), form=Form.COOPERATIVE, slots=slots)
     else:
-        schedule = Schedule("hopper", dtype, family, Tile(128, 128, 16))
+        schedule = Schedule(NATIVE, "hopper", dtype, family, Tile(128, 128, 16))
     return Kernel(schedule, (load_scheme(scheme),) * level)
 
 
@@ -68,7 +70,7 @@ def test_expected_error_matches_the_gpu(kernel, measured):
     ids=lambda kernel: kernel.name,
 )
 def test_expected_error_matches_the_interpreter(kernel):
-    plan, element, random = derive_plan(kernel), kernel.schedule.dtype.numpy, np.random.default_rng(0)
+    plan, element, random = derive_plan(kernel), kernel.dtype.numpy, np.random.default_rng(0)
     m, k, n = (blocks * side for blocks, side in zip(plan.dims, (*kernel.schedule.tile[::2], 128), strict=True))
     a, b = (random.standard_normal(shape).astype(element) for shape in ((m, k), (k, n)))
     reference = a.astype(float) @ b.astype(float)

@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kernels.cases import changed
 
+from subcuber.encodings.residues import RESIDUES
 from subcuber.errors import ProofError, ScheduleError
+from subcuber.kernels.catalog import find_kernel, list_kernels
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.buffers import A, B
 from subcuber.plan.check.accuracy import can_be_exact
 from subcuber.plan.check.interpreter import interpret, interpret_with_marks
-from subcuber.plan.derive import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.traffic import launch_traffic
 from subcuber.scheme import Scheme, classical, load_scheme
-from subcuber.spec.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import F16, F32, F64, FLOATS
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.precision import Accuracy
@@ -39,7 +41,7 @@ def test_winograd_needs_three_slot_stores_and_three_loads(dtype):
     chained = (Family.INTERLEAVED_PRESUM, Family.KERNEL_PRESUM)
     kernels = [k for k in list_kernels(HOPPER, dtype, [1], [WINOGRAD]) if k.schedule.family in chained]
     for kernel in (kernel for kernel in kernels if kernel.schedule.fusion is not Fusion.LOW):
-        transfers = 0 if kernel.moduli else 3  # the slots of residues are registers
+        transfers = 0 if kernel.encoding is RESIDUES else 3  # the slots of residues are registers
         assert totals(derive_plan(kernel)) == (7, transfers, transfers, 4)
 
 
@@ -111,7 +113,7 @@ SCHEMES = [
     Scheme.from_formulas(thirds, (2, 1, 1)),
 ]
 KERNELS = [kernel for dtype in (F16, F32, F64) for kernel in list_kernels(HOPPER, dtype, [1], [WINOGRAD])]
-SCHEDULES = [kernel.schedule for kernel in KERNELS if not kernel.moduli]
+SCHEDULES = [kernel.schedule for kernel in KERNELS if kernel.encoding is not RESIDUES]
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
@@ -131,7 +133,7 @@ SCHEDULES = [kernel.schedule for kernel in KERNELS if not kernel.moduli]
     shape=st.tuples(st.integers(1, 600), st.integers(1, 600), st.integers(0, 200)),
 )
 def test_any_schemes_and_schedule_give_the_product(schedule, schemes, options, layouts, shape):
-    plan = derive_plan(Kernel(schedule, tuple(schemes)).using(**options), layouts)
+    plan = derive_plan(changed(Kernel(schedule, tuple(schemes)), **options), layouts)
     m, n, k = shape
     random = np.random.default_rng(m)
     a, b = (random.integers(-1, 2, size) * (random.random(size) < 0.2) for size in ((m, k), (k, n)))
@@ -142,10 +144,10 @@ def test_any_schemes_and_schedule_give_the_product(schedule, schemes, options, l
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(
-    schedule=st.sampled_from([kernel.schedule for kernel in KERNELS if kernel.moduli]),
+    schedule=st.sampled_from([kernel.schedule for kernel in KERNELS if kernel.encoding is RESIDUES]),
     schemes=st.lists(st.sampled_from(SCHEMES), min_size=1, max_size=2),
     options=st.fixed_dictionaries(
-        {"split_k": st.integers(1, 3), "groups": st.integers(1, 7), "packed_b": st.booleans()}
+        {"split_k": st.integers(1, 3), "plane_groups": st.integers(1, 7), "packed_b": st.booleans()}
     ),
     shape=st.tuples(st.integers(1, 40), st.integers(1, 40), st.integers(1, 40)),
 )

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan import guard
 from subcuber.plan.buffers import A_SUMS, Lifetime
-from subcuber.plan.derive import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Scope
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import F32
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
@@ -27,11 +27,13 @@ def geometry_of(kernel, size):
 
 
 @each_size
-@pytest.mark.parametrize("kernel", [CHAINED.giving(Accuracy.ROW), RESIDUES, RESIDUES.using(groups=7, packed_b=True)])
+@pytest.mark.parametrize(
+    "kernel", [CHAINED.giving(Accuracy.ROW), RESIDUES, RESIDUES.using(plane_groups=7, packed_b=True)]
+)
 def test_buffers_that_are_in_use_together_lie_apart(kernel, size):
     whole = geometry_of(kernel, size)
     phases = [(Lifetime.CALL, Lifetime.GUARD), (Lifetime.CALL, Lifetime.PRODUCT), (Lifetime.PACK,)]
-    for geometry, lifetimes in itertools.product((whole, whole.standby), phases):
+    for geometry, lifetimes in itertools.product((whole, whole.fallback), phases):
         end, buffers = 0, geometry.plan.buffers
         for offset, name in sorted(
             (geometry.regions[n].offset, n) for n in buffers if buffers[n].lifetime in lifetimes
@@ -46,7 +48,7 @@ def test_buffers_that_are_in_use_together_lie_apart(kernel, size):
 
 def test_what_the_guard_leaves_for_the_product_outlives_its_own_launches():
     buffers = derive_plan(RESIDUES).buffers
-    kept = (guard.VERDICT, guard.ROW_MEASURES, guard.COLUMN_MEASURES, guard.MARKS)
+    kept = (guard.STATUS, guard.ROW_MEASURES, guard.COLUMN_MEASURES, guard.MARKS)
     assert {buffers[name].lifetime for name in kept} == {Lifetime.CALL}
 
 
@@ -79,7 +81,7 @@ def test_each_cta_and_each_tile_has_its_own_slots(size):
 
 
 def test_more_groups_hold_fewer_planes_at_once():
-    sizes = [geometry_of(RESIDUES.using(groups=groups), SIZES[1]).regions[A_SUMS].size for groups in (7, 4, 2, 1)]
+    sizes = [geometry_of(RESIDUES.using(plane_groups=groups), SIZES[1]).regions[A_SUMS].size for groups in (7, 4, 2, 1)]
     assert [size // sizes[0] for size in sizes] == [1, 2, 4, 7]
 
 

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from subcuber.choice.cost import kernel_geometry, predict
-from subcuber.choice.rates import H100
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.check.interpreter import interpret
-from subcuber.plan.derive import derive_plan
 from subcuber.plan.ir import Product
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import F64
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import H100
 
 WINOGRAD, STRASSEN = "hopper_f64_sw_interleaved_presum_128x128", "hopper_f64_strassen_stream_128x128"
 
 
 def products(plan):
-    return [step for step in plan.steps() if isinstance(step, Product)]
+    return [step for step in plan.ops() if isinstance(step, Product)]
 
 
 def whole_numbers(m, n):
@@ -48,7 +48,7 @@ def test_the_interpreter_notices_a_product_that_is_skipped_wrongly():
     first, *others = plan.launches
     ((product, *steps),) = first.programs
     wrong = first._replace(programs=((product._replace(needed_from=(1, 0)), *steps),))
-    assert not np.array_equal(interpret(replace(plan, launches=(wrong, *others)), a, b), a @ b)
+    assert not np.array_equal(interpret(replace(plan, steps=(wrong, *others)), a, b), a @ b)
 
 
 def test_the_cost_model_counts_them_out():

@@ -6,15 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subcuber.plan.panels import PANEL_UNIT, halved, largest_panel, panel_at, panel_count
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import F32
 from subcuber.spec.problem import Problem, Strides
+from subcuber.spec.schedule import Variant
 
 SIDES = st.integers(1, 1500)
-
-
-def schedule(is_packed):
-    return find_kernel("hopper_f32_plain_128x256").using(packed_b=is_packed).schedule
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -24,7 +20,7 @@ def test_the_panels_of_any_size_tile_the_product(m, n, batch, cuts, is_packed):
     a, b, c = Strides(10**4, 7, 10**8), Strides(7, 1, 10**8), Strides(10**4, 1, 10**8)
     size = whole = Problem(F32, m, n, 33, batch, a, b, c)
     for _ in range(cuts):
-        size = halved(size, schedule(is_packed))
+        size = halved(size, Variant(packed_b=is_packed))
     assert not is_packed or (size.n, size.batch) == (n, batch)
     covered = np.zeros((batch, m, n), np.int8)
     for number in range(panel_count(whole, size)):
@@ -53,5 +49,7 @@ def test_the_panels_of_any_size_tile_the_product(m, n, batch, cuts, is_packed):
 )
 def test_the_batch_is_cut_first_and_then_the_longer_side(most_elements, is_packed, sides, is_found):
     whole = Problem.row_major(F32, 4000, 1000, 64, 3)
-    size, found = largest_panel(whole, schedule(is_packed), lambda size: size.m * size.n * size.batch <= most_elements)
+    size, found = largest_panel(
+        whole, Variant(packed_b=is_packed), lambda size: size.m * size.n * size.batch <= most_elements
+    )
     assert ((size.m, size.n, size.batch), found) == (sides, is_found)

@@ -1,16 +1,18 @@
 """The proof fails for each way in which a Plan can be wrong."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from subcuber.errors import ProofError
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.buffers import A_SUMS, PARTIALS, A, C
+from subcuber.plan.check.interpreter import interpret
 from subcuber.plan.check.proof import prove
-from subcuber.plan.derive import derive_plan
-from subcuber.plan.guard import Task
-from subcuber.plan.ir import ACC, Block, Combine, Product, Scope, Slot, Term
-from subcuber.spec.catalog import find_kernel
+from subcuber.plan.ir import ACC, Block, Combine, Kind, Product, Scope, Slot, Term
 from subcuber.spec.precision import Accuracy
 
 CHAINED = derive_plan(find_kernel("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256"))
@@ -20,7 +22,7 @@ GUARDED = derive_plan(STREAMED.kernel.giving(Accuracy.ROW))
 BALANCED = derive_plan(
     find_kernel("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256").giving(Accuracy.ROW)
 )
-GROUPED = derive_plan(find_kernel("hopper_f32_residue_sw_kernel_presum_128x256").using(groups=2))
+GROUPED = derive_plan(find_kernel("hopper_f32_residue_sw_kernel_presum_128x256").using(plane_groups=2))
 # GROUPED's launches, after the four of its guard.
 ENCODE, MULTIPLY, ENCODE_REST, MULTIPLY_REST, DECODE = range(4, 9)
 
@@ -30,7 +32,7 @@ def changed(items, index, item):
 
 
 def with_launch(plan, number, **fields):
-    return replace(plan, launches=changed(plan.launches, number, plan.launches[number]._replace(**fields)))
+    return replace(plan, steps=changed(plan.steps, number, plan.launches[number]._replace(**fields)))
 
 
 def corruptions(plan, change):
@@ -83,16 +85,16 @@ def test_a_wrong_sign_in_a_presum_names_the_output_block():
 
 def test_launches_in_the_wrong_order_fail():
     with pytest.raises(ProofError, match="read before anything has written it"):
-        prove(replace(CHAINED, launches=CHAINED.launches[::-1]))
+        prove(replace(CHAINED, steps=CHAINED.launches[::-1]))
     first, second, third, fourth, *rest = TWO_LEVELS.launches
     with pytest.raises(ProofError):
-        prove(replace(TWO_LEVELS, launches=(first, second, fourth, third, *rest)))
+        prove(replace(TWO_LEVELS, steps=(first, second, fourth, third, *rest)))
 
 
 def test_presums_in_the_launch_that_reads_them_race():
     first, second = CHAINED.launches
     with pytest.raises(ProofError, match="launch 1 races with launch 1"):
-        prove(replace(CHAINED, launches=(first._replace(jobs=()), second._replace(jobs=first.jobs))))
+        prove(replace(CHAINED, steps=(first._replace(jobs=()), second._replace(jobs=first.jobs))))
 
 
 @pytest.mark.parametrize("number", [2, 3, 4])
@@ -112,7 +114,7 @@ def test_a_ctas_slot_does_not_outlive_its_program():
 
     launches = tuple(launch._replace(programs=(tuple(map(in_cta, launch.programs[0])),)) for launch in CHAINED.launches)
     with pytest.raises(ProofError, match="slot5 is read before"):
-        prove(replace(CHAINED, launches=launches))
+        prove(replace(CHAINED, steps=launches))
 
 
 @pytest.mark.parametrize(("target", "complaint"), [(Block(C, 0, 1), "written twice"), (Block(A_SUMS, 4, 0), "outside")])
@@ -123,7 +125,7 @@ def test_a_stray_write_fails(target, complaint):
 
 
 def in_order(plan, numbers):
-    return replace(plan, launches=tuple(plan.launches[number] for number in numbers))
+    return replace(plan, steps=tuple(plan.steps[number] for number in numbers))
 
 
 @pytest.mark.parametrize("number", range(ENCODE, DECODE + 1))
@@ -137,13 +139,13 @@ def test_a_launch_with_other_planes_fails(number, start, stop):
 
 def test_a_wrong_step_in_a_later_group_fails():
     (program,) = GROUPED.launches[MULTIPLY_REST].programs
-    with pytest.raises(ProofError, match="plane 3 does not take the steps of plane 0"):
+    with pytest.raises(ProofError, match="plane 3 does not take the ops of plane 0"):
         prove(with_launch(GROUPED, MULTIPLY_REST, programs=((*program[:-1], wrong_sign(program[-1])),)))
 
 
 def test_a_group_that_overwrites_operands_still_to_be_read_fails():
     with pytest.raises(ProofError, match="does not hold planes"):
-        prove(in_order(GROUPED, (0, 1, 2, 3, ENCODE, ENCODE_REST, MULTIPLY, MULTIPLY_REST, DECODE, 9)))
+        prove(in_order(GROUPED, (0, 1, 2, 3, ENCODE, ENCODE_REST, MULTIPLY, MULTIPLY_REST, DECODE, 9, 10)))
 
 
 @pytest.mark.parametrize(
@@ -160,38 +162,64 @@ def test_a_buffer_with_too_few_planes_fails(name, fields, complaint):
         prove(replace(GROUPED, buffers=GROUPED.buffers | {name: GROUPED.buffers[name]._replace(**fields)}))
 
 
-@pytest.mark.parametrize("task", Task)
-def test_a_guard_that_lacks_any_one_task_fails(task):
-    plan = BALANCED if task is Task.BALANCE else GROUPED
-    kept = [number for number, launch in enumerate(plan.launches) if not launch.guard or launch.guard.task != task]
-    assert len(kept) == len(plan.launches) - 1
-    with pytest.raises(ProofError):
-        prove(in_order(plan, kept))
+GUARDED_PLANS = [
+    GUARDED,
+    BALANCED,
+    GROUPED,
+    derive_plan(find_kernel("hopper_f32_tf32_plain_cooperative_128x256")),
+    derive_plan(find_kernel("hopper_c64_residue_plain_128x256").using(gram=True)),
+    derive_plan(find_kernel("hopper_f64_residue_sw_cublas_leaf").using(packed_b=True)),
+]
+
+
+@pytest.mark.parametrize("plan", GUARDED_PLANS, ids=lambda plan: plan.kernel.name)
+def test_a_guarded_plan_that_lacks_any_one_step_fails(plan):
+    for field in ("steps", "packing"):
+        for number in range(len(steps := getattr(plan, field))):
+            with pytest.raises(ProofError):
+                prove(replace(plan, **{field: steps[:number] + steps[number + 1 :]}))
+
+
+def test_those_plans_have_every_kind_of_step():
+    assert {step.kind for plan in GUARDED_PLANS for step in plan.steps} == set(Kind)
+
+
+@pytest.mark.parametrize("plan", GUARDED_PLANS[:4], ids=lambda plan: plan.kernel.name)
+def test_the_interpreter_needs_every_step_too(plan):
+    """On clean data, with one row to repair, or with so many that the call falls back."""
+    a, b = np.random.default_rng(0).standard_normal((2, 300, 300)).astype(plan.kernel.dtype.numpy)
+    inputs = [np.where((np.arange(300) < rows)[:, None] & np.eye(300, dtype=bool), np.inf, a) for rows in (0, 1, 200)]
+    whole = [interpret(plan, each, b) for each in inputs]
+    for number in range(len(plan.steps)):
+        shorter = in_order(plan, [other for other in range(len(plan.steps)) if other != number])
+        with suppress(ProofError):
+            results = [interpret(shorter, each, b) for each in inputs]
+            assert not np.array_equal(results, whole, equal_nan=True), plan.steps[number].kind
+
+
+def test_jobs_beside_an_engine_that_runs_none_fail():
+    with pytest.raises(ProofError, match="residue_wgmma engine runs none"):
+        prove(with_launch(GROUPED, MULTIPLY, jobs=GROUPED.launches[ENCODE_REST].jobs))
 
 
 def test_a_sum_that_is_not_made_again_with_its_scales_fails():
-    first, balance, again, last = BALANCED.launches
+    first, balance, again, *rest = BALANCED.steps
     with pytest.raises(ProofError, match="not made again"):
-        prove(replace(BALANCED, launches=(first, balance, again._replace(jobs=again.jobs[1:]), last)))
+        prove(replace(BALANCED, steps=(first, balance, again._replace(jobs=again.jobs[1:]), *rest)))
 
 
 def test_a_block_that_may_be_scaled_cannot_be_read_in_place():
     unguarded = derive_plan(BALANCED.kernel.using(accuracy=None))
     with pytest.raises(ProofError, match="in place"):
-        prove(replace(BALANCED, launches=(*BALANCED.launches[:-1], unguarded.launches[-1])))
+        prove(replace(BALANCED, steps=(*BALANCED.launches[:-1], unguarded.launches[-1], BALANCED.steps[-1])))
 
 
 @pytest.mark.parametrize("first", [0, 1, 2, 3, DECODE])
-def test_a_task_of_the_guard_that_changes_places_with_its_neighbour_fails(first):
-    numbers = list(range(len(GROUPED.launches)))
+def test_a_step_of_the_guard_that_changes_places_with_its_neighbour_fails(first):
+    numbers = list(range(len(GROUPED.steps)))
     numbers[first : first + 2] = first + 1, first
     with pytest.raises(ProofError):
         prove(in_order(GROUPED, numbers))
-
-
-def test_a_guard_with_no_standby_fails():
-    with pytest.raises(ProofError, match="not repaired"):
-        prove(replace(GUARDED, standby=None))
 
 
 def test_a_side_stream_that_does_not_wait_for_the_guard_fails():

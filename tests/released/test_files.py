@@ -14,10 +14,11 @@ import pytest
 
 from subcuber import Scheme, load_scheme, matmul
 from subcuber.choice.tunings import Winner, read_entries, store_winner, tuned_for
-from subcuber.spec.catalog import find_kernel
+from subcuber.kernels.catalog import find_kernel
 from subcuber.spec.dtypes import F32
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.request import Request
 
 pytestmark = pytest.mark.usefixtures("among_old_files")
 
@@ -63,12 +64,12 @@ def test_a_schedule_file(run, name):
 @pytest.mark.parametrize("name", ["tuning.json", "with_accuracies/tuning.json"])
 def test_an_older_releases_tunings_are_kept_whole_and_not_used(tuning_file, name):
     shutil.copy(name, tuning_file)
-    store_winner(H100, Problem.row_major(F32, 64, 64, 64), Winner("cublas", 1, 0.01))
+    store_winner(H100, Problem.row_major(F32, 64, 64, 64), Request(accuracy=Accuracy.NORM), Winner("cublas", 1, 0.01))
     old = json.loads(Path(name).read_text())["entries"]
     assert read_entries(tuning_file)[:-1] == old
     assert all(find_kernel(entry["kernel"]) for entry in old if entry["kernel"] != "cublas")
     cube = Problem.row_major(F32, 4096, 4096, 4096)
-    assert [tuned_for(H100, cube, accuracy) for accuracy in Accuracy] == [None] * 3
+    assert [tuned_for(H100, cube, Request(accuracy=accuracy)) for accuracy in Accuracy] == [None] * 3
 
 
 def test_a_scheme_that_holds_only_modulo_2():
@@ -131,7 +132,7 @@ def test_the_evaluation_reports_on_old_tables(tables, figure):
     folder = Path(tables).resolve()
     command = [sys.executable, "-m", "scripts.evaluate", "--report-only", "--output", folder]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    # Today's claims may ask for more than that release measured, so their verdicts are left open.
+    # Today's claims may ask for more than that release measured, so their statuss are left open.
     assert re.search(r"Claims: [1-9]", done.stdout), done.stderr
     for table in folder.glob("*.csv"):
         assert f"\n{table.stem}, on {H100}" in done.stdout and table.with_suffix(".png").exists()

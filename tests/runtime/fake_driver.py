@@ -16,7 +16,7 @@ from cuda.bindings import driver
 from nvmath.bindings import cublas
 from runtime.fake_arguments import encode_tensor_map, read_arguments
 
-from subcuber.api import prepared
+from subcuber.calls import plan_cache
 from subcuber.runtime import cublas as our_cublas
 from subcuber.runtime import loaded, mirror
 from subcuber.runtime.compiling import compiler
@@ -92,7 +92,7 @@ class FakeDriver:
             module._load,
             module.load_function,
             module.resident_ctas,
-            prepared.prepare,
+            plan_cache.plan_call,
             loaded.load_plan,
             tensor_maps.encoding_function,
             tensor_maps.tensor_map,
@@ -276,7 +276,7 @@ class FakeDriver:
 
     def make_early(self, work):
         """Only a kernel that waits for the one ahead of it may be launched early."""
-        work.details["is_early"] = True
+        work.details["uses_pdl"] = True
         assert work.details["source"].partition(f"{work.name}(")[2].splitlines()[1].strip() == "await_turn();"
 
     def cuGetProcAddress(self, name, version, flags):

@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from subcuber.errors import DeviceError, NoDeviceError
 from subcuber.runtime.driver.device import LEGACY_STREAM, get_device, present_device
 from subcuber.runtime.driver.memory import DeviceBuffer
-from subcuber.runtime.driver.module import Call, load_function, resident_ctas
+from subcuber.runtime.driver.module import BoundLaunch, load_function, resident_ctas
 from subcuber.runtime.driver.streams import event, side_stream
 
 
@@ -95,7 +95,7 @@ def test_a_pool_is_not_taken_over_while_a_capture_holds_its_stream(fake_gpu):
 def test_a_function_is_loaded_once_and_runs_in_any_context(fake_gpu):
     def load(shared_bytes):
         function = load_function(get_device(), b"cubin", "main", shared_bytes)
-        return Call(function, resident_ctas(get_device(), function, 256), 256, shared_bytes, ctypes.c_int())
+        return BoundLaunch(function, resident_ctas(get_device(), function, 256), 256, shared_bytes, ctypes.c_int())
 
     call = load(200_000)
     load(100_000)  # must not lower the function's limit

@@ -3,20 +3,23 @@
 import math
 
 import pytest
+from choice.cards import capped_launcher
 from runtime.fake_arguments import SWIZZLE_128B, Matrix
 
+from subcuber.choice.variants import fitted
 from subcuber.errors import DeviceMemoryError, OperandError
+from subcuber.kernels.catalog import find_kernel
 from subcuber.plan.buffers import A_SUMS, B_SUMS, A, B, C
 from subcuber.plan.geometry import MAX_COORDINATE, Geometry
-from subcuber.plan.guard import COLUMN_MEASURES, VERDICT
+from subcuber.plan.guard import COLUMN_MEASURES, STATUS
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
 from subcuber.scheme import classical
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.dtypes import F16, F32
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
+from subcuber.spec.profile import H100
 from subcuber.spec.schedule import Kernel
 
 POINTERS = Pointers(a=1 << 50, b=2 << 50, c=3 << 50, workspace=4 << 50, pack=5 << 50)
@@ -31,14 +34,14 @@ KERNELS = {
     "split_k": find_kernel("hopper_f64_plain_128x128").using(split_k=3),
     "cublas_streams": find_kernel("hopper_f32_sw_cublas_leaf_level_2").using(streams=3),
     "guarded_streams": STREAM.using(streams=3).giving(Accuracy.ROW),
-    "residue_groups": RESIDUES.using(groups=3),
+    "residue_groups": RESIDUES.using(plane_groups=3),
     "packed": RESIDUES.using(packed_b=True),
 }
 each_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 
 
 def launcher_of(kernel, m=1000, n=1400, k=600, max_workspace=None, **more):
-    return Launcher(kernel, Problem.dense(kernel.schedule.dtype, m, n, k, **more), get_device(), max_workspace)
+    return capped_launcher(kernel, Problem.dense(kernel.dtype, m, n, k, **more), get_device(), max_workspace)
 
 
 def names_of(works):
@@ -59,7 +62,7 @@ def test_each_launch_follows_exactly_what_the_plan_says(fake_gpu, kernel):
             direct = [*launch.after, *(other for other in range(number) if launches[other].stream == launch.stream)]
             expected.append({earlier, *earlier.after}.union(*({works[other], *expected[other]} for other in direct)))
             assert work.after == expected[-1] and (work.stream == stream) == (launch.stream == 0), number
-        assert len({work.stream for work in works}) == kernel.schedule.streams
+        assert len({work.stream for work in works}) == kernel.variant.streams
         assert fake_gpu.enqueue("after", stream).after.issuperset(works)
 
 
@@ -69,25 +72,28 @@ def test_each_launch_follows_exactly_what_the_plan_says(fake_gpu, kernel):
         (STREAM, "sums products sums"),
         (STREAM.giving(Accuracy.ROW), "measure mark sums products sums repair"),
         (RESIDUES, "measure sample pair mark encode products decode repair"),
-        (RESIDUES.giving(Accuracy.ROW).using(groups=2), "measure mark encode products encode products decode repair"),
+        (
+            RESIDUES.giving(Accuracy.ROW).using(plane_groups=2),
+            "measure mark encode products encode products decode repair",
+        ),
     ],
 )
 def test_the_guard_encloses_the_product_and_its_standby_follows(fake_gpu, kernel, names):
     launcher_of(kernel)(POINTERS)
-    own = [work for work in fake_gpu.work if "kStandsBy = false" in work.details["source"]]
+    own = [work for work in fake_gpu.work if "kIsFallback = false" in work.details["source"]]
     assert names_of(own) == names
     assert ("kChecksPairs = true" in own[0].details["source"]) == ("pair" in names.split())
-    standby = fake_gpu.work[len(own) :]
-    assert names_of(standby).endswith("products") == kernel.is_guarded
+    fallback = fake_gpu.work[len(own) :]
+    assert names_of(fallback).endswith("products") == bool(kernel.guard)
 
 
 @pytest.mark.parametrize("kernel", [KERNELS["guarded_streams"], RESIDUES, KERNELS["packed"]], ids=lambda k: k.name)
-def test_a_kernel_and_its_standby_find_the_verdict_at_the_start_of_the_workspace(fake_gpu, kernel):
+def test_a_kernel_and_its_standby_find_the_status_at_the_start_of_the_workspace(fake_gpu, kernel):
     launcher = launcher_of(kernel, batch=2)
     launcher(POINTERS)
     for part, work in zip(launcher.plan.parts, (fake_gpu.work[0], fake_gpu.work[-1]), strict=True):
-        verdict = work.details["params"].matrices[list(part.buffers).index(VERDICT)]
-        assert (verdict.data, verdict.batch_stride) == (POINTERS.workspace, 0)
+        status = work.details["params"].matrices[list(part.buffers).index(STATUS)]
+        assert (status.data, status.batch_stride) == (POINTERS.workspace, 0)
 
 
 def test_b_is_measured_in_the_call_unless_its_pack_was(fake_gpu):
@@ -106,7 +112,7 @@ def test_b_is_measured_in_the_call_unless_its_pack_was(fake_gpu):
     assert measured_sides(lambda: packed.pack(POINTERS.b, POINTERS.pack)) == [1]
     assert names_of(fake_gpu.work) == "measure encode"
     matrices = dict(zip(packed.plan.buffers, fake_gpu.work[0].details["params"].matrices, strict=True))
-    assert not matrices[VERDICT].data, "with no verdict, a launch always runs"
+    assert not matrices[STATUS].data, "with no status, a launch always runs"
     assert all(0 <= matrices[name].data - POINTERS.pack < packed.pack_bytes for name in (B_SUMS, COLUMN_MEASURES))
 
 
@@ -128,7 +134,7 @@ def test_grids(fake_gpu, kernel):
                 items = geometry.tiles * len(launch.programs) * len(launch.planes)
                 ctas = 132 if launch.jobs else min(items, 132)
                 assert grid == [ctas, geometry.engine.threads, geometry.engine.shared_bytes]
-            elif launch.jobs and kernel.moduli:
+            elif launch.jobs and (kernel.encoding.name == "residues"):
                 elements = sum(math.prod(geometry.block_shape(job.target.buffer)) for job in launch.jobs)
                 assert 1 <= elements / (grid[0] * grid[1]) <= 64
             else:
@@ -153,11 +159,11 @@ def test_each_stream_lends_cublas_its_own_part_of_the_workspace(fake_gpu):
     )
 
 
-@pytest.mark.parametrize(("capability", "is_early"), [(80, False), (90, True)])
-def test_a_guards_launches_are_early_from_hopper_on(fake_gpu, capability, is_early):
+@pytest.mark.parametrize(("capability", "uses_pdl"), [(80, False), (90, True)])
+def test_a_guards_launches_are_early_from_hopper_on(fake_gpu, capability, uses_pdl):
     fake_gpu.capability = capability
     launcher_of(find_kernel("ampere_f32_residue_plain_128x128"))(POINTERS)
-    assert {"is_early" in work.details for work in fake_gpu.work} == {is_early}
+    assert {"uses_pdl" in work.details for work in fake_gpu.work} == {uses_pdl}
 
 
 def test_tensor_maps_describe_the_matrices_that_products_read_and_write(fake_gpu):
@@ -205,7 +211,7 @@ def test_the_most_rows_are_cut_into_panels_whose_padding_fits_32_bits(fake_gpu, 
 
 def test_what_no_panel_can_mend_is_refused(fake_gpu):
     with pytest.raises(OperandError, match="k=2147483647 is too large"):
-        Launcher(STREAM, Problem.row_major(F32, 4, 4, 2**31 - 1), get_device())
+        fitted(STREAM, Problem.row_major(F32, 4, 4, 2**31 - 1), H100)
     with pytest.raises(DeviceMemoryError, match=r"needs \d+ bytes .* max_workspace is 1000"):
-        launcher_of(STREAM, max_workspace=1000)
+        fitted(STREAM, Problem.row_major(F32, 4096, 4096, 4096), H100, 1000)
     assert not fake_gpu.work

@@ -1,4 +1,4 @@
-import re
+import tomllib
 
 import pytest
 
@@ -7,21 +7,22 @@ from scripts.cost_model.command import command
 from scripts.cost_model.fit import Sample, fit_rates, log_errors
 from scripts.cost_model.sweep import SWEEPS, row_of
 from subcuber.choice.cost import kernel_geometry, predict, predict_cublas
-from subcuber.choice.rates import H100, RATES, Rates
 from subcuber.cli.shell import run_command
 from subcuber.runtime.timing import Timing
+from subcuber.spec.profile import H100, Rates
+from subcuber.spec.request import Request
 
 
 def test_the_fit_finds_the_rates_that_made_the_times():
     _, sweep, _ = SWEEPS["floating"]
-    true = RATES[4]._replace(engine=0.8 * RATES[4].engine, cublas=1.2 * RATES[4].cublas)
+    true = H100.rates["f32"]._replace(engine=0.8 * H100.rates["f32"].engine, cublas=1.2 * H100.rates["f32"].cublas)
     samples = [
         Sample(problem, H100, kernel and kernel_geometry(kernel, problem, H100), 0)
         for problem in list(sweep.problems())[:4]
         for kernel in (None, *sweep.kernels(problem, H100)[:3])
     ]
     samples = [sample._replace(seconds=sample.predicted(true)) for sample in samples]
-    assert abs(log_errors(samples, RATES[4])).max() > 0.15
+    assert abs(log_errors(samples, H100.rates["f32"])).max() > 0.15
     fitted = fit_rates(samples)
     assert (fitted.engine, fitted.cublas) == pytest.approx((true.engine, true.cublas), rel=0.01)
 
@@ -38,21 +39,23 @@ def fit(tmp_path, capsys):
 
 
 def test_residue_kernels_of_both_dtypes_share_their_rates(fit):
-    def timing(problem, entrant):
-        if entrant.is_generated:
-            seconds = predict(kernel_geometry(entrant.kernel, problem, H100), H100, true).total
+    def timing(problem, implementation):
+        if implementation.is_generated:
+            seconds = predict(kernel_geometry(implementation.kernel, problem, H100), H100, true).total
         else:
-            seconds = predict_cublas(problem, H100).total
+            seconds = predict_cublas(problem, problem.layouts, H100, Request()).total
         return Timing((1000 * seconds,), 1, False)
 
-    true = RATES[1]._replace(engine=0.8 * RATES[1].engine, cublas=1.2 * RATES[1].cublas)
+    true = H100.rates["int8"]._replace(engine=0.8 * H100.rates["int8"].engine, cublas=1.2 * H100.rates["int8"].cublas)
     entries = [entry for sweep in SWEEPS["residues"] for entry in sweep._replace(shapes=3).entries(H100)]
     status, out, _ = fit(rows_as_csv([row_of(*entry, timing(*entry), H100) for entry in entries]))
-    lines = re.findall(r"^(\d): Rates\((.*)\),$", out, re.MULTILINE)
-    fitted = {int(size): Rates(*map(float, values.split(","))) for size, values in lines}
-    assert status == 0 and fitted.keys() == {1, 4, 8} and "in f64 with residues, its choices lose 0.0%" in out
-    assert (fitted[1].engine, fitted[1].cublas) == pytest.approx((true.engine, true.cublas), rel=0.03)
-    assert fitted[8] == pytest.approx(RATES[8], rel=0.01)
+    assert status == 0, _
+    fitted = {kind: Rates(**table) for kind, table in tomllib.loads(out)["rates"].items()}
+    assert (
+        status == 0 and fitted.keys() == {"int8", "f32", "f64"} and "in f64 with residues, its choices lose 0.0%" in out
+    )
+    assert (fitted["int8"].engine, fitted["int8"].cublas) == pytest.approx((true.engine, true.cublas), rel=0.03)
+    assert fitted["f64"] == pytest.approx(H100.rates["f64"], rel=0.01)
 
 
 @pytest.mark.parametrize("content", [b"", b"mine\n1\n", b"\xff\xfe"])

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from subcuber.encodings.residues import RESIDUES
+
 pytest.importorskip("torch")
 
 from scripts.evaluate import command as main
 from scripts.evaluate.catalog import EXPERIMENTS
-from scripts.evaluate.experiment import Claim, Experiment, Scale, Step, largest
+from scripts.evaluate.experiment import Claim, Experiment, Scale, Trial, largest
 from subcuber.cli.shell import run_command
 from subcuber.runtime.driver.device import get_device
 from subcuber.spec.dtypes import FLOATS
@@ -42,7 +44,7 @@ def outcomes(monkeypatch):
     def claims(rows):
         return [Claim("the best", largest(rows, "speedup"), at_least=1.1), Claim("another", None, at_most=1)]
 
-    steps = [Step("one", measure), Step("two", measure)]
+    steps = [Trial("one", measure), Trial("two", measure)]
     stand_in = Experiment("sizes", lambda *_: steps, lambda _, figure: figure.add_subplot(), claims, needs_gpu=False)
     monkeypatch.setitem(EXPERIMENTS, "sizes", stand_in)
     return queue
@@ -107,7 +109,7 @@ def test_the_error_study_sees_errors_grow_with_the_level(run, tmp_path):
 
 
 def test_only_the_chosen_dtypes_are_measured(run, monkeypatch, tmp_path):
-    steps = [Step(dtype.name, lambda: [{"speedup": 1}], dtype=dtype) for dtype in FLOATS]
+    steps = [Trial(dtype.name, lambda: [{"speedup": 1}], dtype=dtype) for dtype in FLOATS]
     stand_in = Experiment("sizes", lambda *_: steps, lambda _, figure: None, lambda _: [], needs_gpu=False)
     monkeypatch.setitem(EXPERIMENTS, "sizes", stand_in)
     run("sizes", "--dtype=f32", "--dtype=double")
@@ -133,9 +135,13 @@ def test_every_step_can_be_planned_and_has_a_dtype(fake_gpu, name):
     assert steps and all(step.dtype for step in steps)
     kernels = [build.kernel for step in steps for build in step.builds]
     if name in ("errors", "schedules", "breakdown"):
-        assert kernels and not any(kernel.is_guarded for kernel in kernels)
+        assert kernels and not any(kernel.guard for kernel in kernels)
     if name == "levels":
-        assert {(kernel.level, bool(kernel.moduli)) for kernel in kernels} == set(product((0, 1, 2), (False, True)))
+        assert {(kernel.level, (kernel.encoding is RESIDUES)) for kernel in kernels} == set(
+            product((0, 1, 2), (False, True))
+        )
     if name == "random_shapes":
-        wide = [kernel for kernel in kernels if kernel.schedule.dtype.size > 2]
-        assert {kernel.accuracy for kernel in wide} == {"element"} and any(kernel.moduli for kernel in wide)
+        wide = [kernel for kernel in kernels if kernel.dtype.size > 2]
+        assert {kernel.accuracy for kernel in wide} == {"element"} and any(
+            (kernel.encoding is RESIDUES) for kernel in wide
+        )

@@ -1,7 +1,7 @@
 import pytest
 
 from subcuber.errors import DeviceError, ScheduleError
-from subcuber.spec.catalog import find_kernel, list_kernels
+from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.spec.dtypes import BF16, F16
 from subcuber.spec.gpus import HOPPER, gpu_named, gpu_with_capability
 from subcuber.spec.rules import check_runs_on

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from subcuber.errors import ScheduleError
-from subcuber.spec.catalog import find_kernel, list_kernels
+from subcuber.kernels.catalog import find_kernel, list_kernels
+from subcuber.kernels.schedule_file import read_schedules
 from subcuber.spec.dtypes import BF16, F16, F32, FLOATS
 from subcuber.spec.gpus import HOPPER
-from subcuber.spec.schedule_file import read_schedules
 
 CLEAN = """format = 1
 

@@ -9,9 +9,9 @@ from api.support import generated_kernels, levels_of
 from torch import nn
 
 import subcuber
-from subcuber.api.pytorch import op
-from subcuber.spec.request import Accuracy, Request
-from subcuber.torch import Linear, convert
+from subcuber.spec.precision import Accuracy
+from subcuber.spec.request import Request
+from subcuber.torch import Linear, convert, op
 
 
 def layer_pair(tensor, bias=True):

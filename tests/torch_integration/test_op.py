@@ -8,10 +8,11 @@ from api.support import generated_kernels, levels_of
 
 import subcuber
 import subcuber.torch
-from subcuber.api.prepared import prepare
-from subcuber.api.pytorch import op, options
-from subcuber.api.pytorch.options import op_options
-from subcuber.spec.request import Accuracy, Request
+from subcuber.calls.plan_cache import plan_call
+from subcuber.spec.precision import Accuracy
+from subcuber.spec.request import Request
+from subcuber.torch import op, options
+from subcuber.torch.options import op_options
 
 OP = torch.ops.subcuber.matmul.default
 
@@ -43,7 +44,7 @@ def test_opcheck(tensor, as_layer):
 def test_matmul_keeps_the_graph(tensor, a_shape, b_shape):
     inputs = [tensor(*shape, requires_grad=True) for shape in (a_shape, b_shape)]
     upstream = tensor(*torch.broadcast_shapes(a_shape[:-2], b_shape[:-2]), 40, 56)
-    prepare.cache_clear()  # on a GPU, the backward products are then first prepared in autograd's thread
+    plan_call.cache_clear()  # on a GPU, the backward products are then first prepared in autograd's thread
     with generated_kernels() as launchers:
         assert_matches(lambda a, b: subcuber.matmul(a, b, alpha=2, level=1), lambda a, b: 2 * a @ b, inputs, upstream)
     assert levels_of(launchers) == [1, 1, 1]
@@ -123,7 +124,7 @@ def test_a_schemes_tables_travel_with_the_op():
     winograd, other = subcuber.load_scheme("winograd"), subcuber.load_scheme("2x2x3")
     halved = [[entry / 2 for entry in row] for row in winograd.u], [[2 * entry for entry in row] for row in winograd.v]
     for scheme in (winograd, other, winograd.compose(other), subcuber.Scheme(*halved, winograd.w)):
-        arguments = op_options(1, None, scheme, None, False)
+        arguments = op_options(Request(level=1), scheme)
         options._TEXTS.clear()  # as in another process
         assert arguments.request().scheme == scheme
 

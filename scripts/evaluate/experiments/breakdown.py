@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from kernel_runner.telemetry import Telemetry
 from scripts.evaluate.by_level import floating_kernel
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, numbers, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, numbers, where
 from scripts.evaluate.style import limit
 from subcuber.plan.buffers import C
 from subcuber.plan.ir import Launch
@@ -25,13 +25,13 @@ SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: (8192,)}
 KINDS = ("presums", "products", "postsums")
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in (F32,) if scale is Scale.QUICK else (BF16, F32, F64):
         for size in SIZES[scale]:
             problem = Problem.row_major(dtype, size, size, size)
             kernels = [floating_kernel(problem, device, level) for level in (0, 1, 2)]
             builds = [Build(kernel, problem.layouts) for kernel in kernels]
-            yield Step(str(problem), partial(_measure, problem, kernels, device), builds, dtype=dtype)
+            yield Trial(str(problem), partial(_measure, problem, kernels, device), builds, dtype=dtype)
 
 
 def _measure(problem: Problem, kernels: Sequence[Kernel], device: Device) -> list[dict[str, Any]]:
@@ -65,7 +65,7 @@ def _kind(launch: Launch) -> str:
     return "postsums" if launch.jobs[0].target.buffer == C else "presums"
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     rows = [row for row in rows if row["level"] != "0"]
     figure.set_size_inches(9, 1.8 + 0.33 * len(rows))
     figure.suptitle("Where the time goes")
@@ -86,7 +86,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.legend(loc="outside lower center", ncols=4)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     own = where(rows, dtype="f32", m=8192, level=2)
     total = sum(ms for kind in KINDS for ms in numbers(own, f"{kind}_ms"))
     share = float(own[0]["limit_ms"]) / total if own else None

@@ -12,13 +12,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, numbers, where
 from subcuber.codegen.source import generate_source
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.catalog import find_kernel
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.compiler import flags_for, plan_options, run_nvrtc
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.catalog import find_kernel
 from subcuber.spec.gpus import gpu_named
 
 KERNELS = (
@@ -30,8 +30,8 @@ COUNTS = {Scale.TINY: 1, Scale.QUICK: 1, Scale.FULL: len(KERNELS)}
 COLD_LIMIT_SECONDS, NVRTC_LIMIT_SECONDS = 30, 15
 
 
-def steps(scale: Scale, device: Device | None) -> Iterator[Step]:
-    return (Step(name, partial(_measure, name)) for name in KERNELS[: COUNTS[scale]])
+def steps(scale: Scale, device: Device | None) -> Iterator[Trial]:
+    return (Trial(name, partial(_measure, name)) for name in KERNELS[: COUNTS[scale]])
 
 
 def _measure(name: str) -> list[dict[str, Any]]:
@@ -62,7 +62,7 @@ def _nvrtc_seconds(name: str) -> float:
         os.sched_setaffinity(0, cores)
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     names = [row["step"] for row in where(rows, cache="cold")]
     figure.set_size_inches(9, 1.6 + 0.4 * len(names))
     figure.suptitle("Planning, proving and compiling one kernel")
@@ -77,7 +77,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.legend(loc="outside lower center", ncols=3)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     # The tiny scale is for busy CI machines, where a time says little.
     timed = [] if rows[0]["scale"] == Scale.TINY else rows
     yield Claim(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import subcuber
 from kernel_runner.plot import LEVEL_COLOURS
 from scripts.evaluate.by_level import floating_kernel
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, distinct, largest, numbers, where
 from scripts.evaluate.tensors import gpu, torch_type
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
@@ -35,7 +35,7 @@ METHODS = {
 CEILINGS = {"f16": (1, 1e-3), "bf16": (1, 8e-3), "f32": (3, 2e-5), "f64": (3, 4e-14)}
 
 
-def steps(scale: Scale, device: Device | None) -> Iterator[Step]:
+def steps(scale: Scale, device: Device | None) -> Iterator[Trial]:
     size = SIZES[scale] if device else min(SIZES[scale], INTERPRETED_SIZE)
     methods, levels = list(METHODS)[: None if scale is Scale.FULL else 1], LEVELS[scale]
     for dtype in FLOATS:
@@ -44,7 +44,7 @@ def steps(scale: Scale, device: Device | None) -> Iterator[Step]:
         calls += ((method, _kernel(problem, device, method, level)) for method in methods for level in levels)
         for data in DATA[: 1 if scale is not Scale.FULL else None if dtype is F16 else -1]:
             builds = [Build(kernel) for _, kernel in calls]
-            yield Step(f"{dtype}, {data}", partial(_measure, problem, data, calls, device), builds, dtype=dtype)
+            yield Trial(f"{dtype}, {data}", partial(_measure, problem, data, calls, device), builds, dtype=dtype)
 
 
 def _kernel(problem: Problem, device: Device | None, method: str, level: int) -> Kernel:
@@ -91,7 +91,7 @@ def _extended(values: Any) -> np.ndarray:
     return wide.astype(np.longdouble)
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     dtypes, kinds = distinct(rows, "dtype"), [data for data in DATA[:-1] if where(rows, data=data)]
     figure.set_size_inches(9, 1 + 2.1 * len(dtypes))
     figure.suptitle(f"Relative error of a row of C, at {rows[0]['m']}³")
@@ -110,7 +110,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for dtype, (level, ceiling) in CEILINGS.items():
         error = largest(rows, "rel_error", dtype=dtype, data="normal", method="winograd", level=level)
         yield Claim(f"error on normal data, {dtype} at level {level}", error, at_most=ceiling)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from scripts.evaluate.data import DATA, repaired_share
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, choice_for, normal, ours, raced, stock
 from subcuber.runtime.driver.device import Device
@@ -43,14 +43,14 @@ RACES = (
 )
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for race in RACES if scale is not Scale.QUICK else RACES[:1]:
         size = race.size // 8 if scale is Scale.TINY else race.size
         problem = Problem.row_major(race.dtype, size, size, size)
         options = (_case(race.dtype, label, device)[1] for label in race.figures)
         builds = [build for each in options for build in builds_for(problem, device, **each)]
         run = partial(_measure, problem, list(race.figures), device, EFFORTS[scale])
-        yield Step(f"{race.dtype}, {size}", run, builds, dtype=race.dtype)
+        yield Trial(f"{race.dtype}, {size}", run, builds, dtype=race.dtype)
 
 
 def _case(dtype: DType, label: str, device: Device) -> tuple[str, dict[str, Any]]:
@@ -80,11 +80,11 @@ def _measure(problem: Problem, labels: Sequence[str], device: Device, effort: Ef
     return [sizes | row | facts.get(label, {}) for label, row in raced(calls, device, effort).items()]
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     speedup_bars(figure, "What the guard costs", rows, [STOCK], f"{OVER_PYTORCH} on normal data")
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for dtype, size, figures in RACES:
         for label, figure in figures.items():
             speedup = largest(rows, "speedup", dtype=dtype, m=size, label=label)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, published, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, numbers, published, where
 from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.tensors import EFFORTS, builds_for, choice_for, distance, normal, ours, raced
 from subcuber.runtime.driver.device import Device
@@ -26,11 +26,11 @@ FIGURES = {
 SAMPLE = slice(None, None, 61)  # of the rows
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in FIGURES if scale is Scale.FULL else (F32,):
         cases = {label: _case(dtype, SIZES[scale], label) for label in (USUAL, *FIGURES[dtype])}
         builds = [build for case in cases.values() for build in builds_for(case, device)]
-        yield Step(f"{dtype}, {SIZES[scale]}", partial(_measure, cases, device, EFFORTS[scale]), builds, dtype=dtype)
+        yield Trial(f"{dtype}, {SIZES[scale]}", partial(_measure, cases, device, EFFORTS[scale]), builds, dtype=dtype)
 
 
 def _case(dtype: DType, size: int, label: str) -> Problem:
@@ -55,7 +55,7 @@ def _measure(cases: Mapping[str, Problem], device: Device, effort: Effort) -> li
     return list(rows.values())
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     others = [row for row in rows if row["label"] != USUAL]
     figure.set_size_inches(9, 1.5 + 0.3 * len(others))
     figure.suptitle('What layouts cost "auto"')
@@ -68,7 +68,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes.invert_yaxis()
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for dtype, figures in FIGURES.items():
         _, ceiling = CEILINGS[dtype.name]
         yield Claim(f"{dtype}: the largest error", largest(rows, "rel_error", dtype=dtype), at_most=ceiling)

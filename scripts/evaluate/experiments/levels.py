@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from kernel_runner.entrants import generated, library_entrants
+from kernel_runner.implementations import generated, library_implementations
 from kernel_runner.plot import LEVEL_COLOURS
 from scripts.evaluate.by_level import floating_kernel, residue_kernels
 from scripts.evaluate.experiment import (
     Claim,
     Experiment,
-    Row,
+    Record,
     Scale,
-    Step,
+    Trial,
     distinct,
     largest,
     numbers,
@@ -21,9 +21,9 @@ from scripts.evaluate.experiment import (
 )
 from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import SPEEDUP, limit, mark_sizes
+from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64
 from subcuber.spec.problem import Problem
 
@@ -40,30 +40,30 @@ FIGURES = {
 }
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in (F32, F64, F16, BF16) if scale is Scale.FULL else (F64,):
         for size in SIZES[scale] if list_kernels(device.gpu, dtype) else ():
             problem = Problem.row_major(dtype, size, size, size)
-            emulated = [each for each in library_entrants(device.gpu, dtype) if "emulated" in each.name]
-            entrants = {EMULATION: emulated[0]} if emulated else {}
+            emulated = [each for each in library_implementations(device.gpu, dtype) if "emulated" in each.name]
+            implementations = {EMULATION: emulated[0]} if emulated else {}
             for level in LEVELS:
-                entrants[_label("floating point", level)] = generated(floating_kernel(problem, device, level))
+                implementations[_label("floating point", level)] = generated(floating_kernel(problem, device, level))
                 for kernel in residue_kernels(problem, device, level):
-                    entrants[_label("residues", level)] = generated(kernel)
-            yield race_step(problem, entrants, device, SUSTAINED if size == SIZES[Scale.FULL][-1] else BRIEF)
+                    implementations[_label("residues", level)] = generated(kernel)
+            yield race_step(problem, implementations, device, SUSTAINED if size == SIZES[Scale.FULL][-1] else BRIEF)
 
 
 def _label(kind: str, level: int) -> str:
     return f"{kind}, level {level}"
 
 
-def _gain(race: Sequence[Row], kind: str, level: int) -> float | None:
+def _gain(race: Sequence[Record], kind: str, level: int) -> float | None:
     """Over level 0 of the same kind."""
     plain, own = (largest(race, "median_ms", label=_label(kind, each)) for each in (0, level))
     return plain / own if plain and own else None
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     timed = [row for row in rows if row["speedup"]]
     dtypes = distinct(timed, "dtype")
     figure.set_size_inches(9, 1.4 + 2.4 * len(dtypes))
@@ -88,7 +88,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield from correctness(rows)
     for dtype in (F32, F64):
         gain = _gain(where(rows, dtype=dtype, m=16384), "residues", 2)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import subcuber
 from scripts.evaluate.data import DATA
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import (
     EFFORTS,
@@ -43,19 +43,19 @@ INTEGERS = {(I32, None): 133, (I64, None): 71, (I32, 251): 1044}
 CHECKED_ROWS = 4
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     size, effort, count = SIZES[scale], EFFORTS[scale], 1 if scale is Scale.QUICK else None
     for dtype in list(COMPLEX)[:count]:
         builds = builds_for(Problem.row_major(dtype, size, size, size), device)
-        yield Step(dtype.name, partial(_complex, dtype, size, device, effort), builds, dtype=dtype)
+        yield Trial(dtype.name, partial(_complex, dtype, size, device, effort), builds, dtype=dtype)
     for dtype in list(GRAM)[:count]:
         problem = Problem.dense(dtype, size, size, 2 * size, transposes="tn")
         builds = builds_for(problem, device, gram=True)
-        yield Step(f"a.T @ a in {dtype}", partial(_gram, problem, device, effort), builds, dtype=dtype)
+        yield Trial(f"a.T @ a in {dtype}", partial(_gram, problem, device, effort), builds, dtype=dtype)
     for dtype, modulus in list(INTEGERS)[:count]:
         builds = builds_for(Problem.row_major(dtype, size, size, size), device, modulus=modulus)
         run = partial(_integers, dtype, modulus, size, device, effort)
-        yield Step(_integer_name(dtype, modulus), run, builds, dtype=dtype)
+        yield Trial(_integer_name(dtype, modulus), run, builds, dtype=dtype)
 
 
 def _integer_name(dtype: DType, modulus: int | None) -> str:
@@ -111,14 +111,14 @@ def _in_cupy(a: Tensor, b: Tensor, c: Tensor, modulus: int | None) -> None:
             result %= modulus
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     title = f"Other products, at {rows[0]['m']}"
     speedup_bars(figure, title, rows, [STOCK, CUPY], "speed-up over PyTorch, or for integers over CuPy")
     figure.axes[0].set_xscale("log")
     figure.axes[0].xaxis.set_major_formatter("{x:g}")
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield Claim("elements that are not exact, or not symmetric", largest(rows, "wrong_elements"), at_most=0)
 
     def speedup(step: object, label: str = OURS) -> float | None:

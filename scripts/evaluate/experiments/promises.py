@@ -11,7 +11,7 @@ from torch import Tensor
 
 import subcuber
 from scripts.evaluate.data import DATA, repaired_share
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, distinct, largest, numbers, where
 from scripts.evaluate.tensors import builds_for, choice_for, normal
 from subcuber.runtime.driver.device import Device
 from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
@@ -23,14 +23,14 @@ ORDINARY = list(DATA)[:3]
 SAMPLED_LINES = 48
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in FLOATS:
         options = {"level": 1} if dtype.size == 2 else {}  # so that a kernel of ours runs
         others = OTHER_SIZES if scale is Scale.FULL and not options else ()
         for size in sorted((EVERY_KIND[scale], *others)):
             problem = Problem.row_major(dtype, size, size, size)
             run = partial(_measure, problem, ORDINARY if size in others else list(DATA), options, device)
-            yield Step(f"{dtype}, {size}", run, builds_for(problem, device, **options), dtype=dtype)
+            yield Trial(f"{dtype}, {size}", run, builds_for(problem, device, **options), dtype=dtype)
 
 
 def _measure(problem: Problem, kinds: Sequence[str], options: dict[str, Any], device: Device) -> list[dict[str, Any]]:
@@ -62,11 +62,11 @@ def _errors(a: Tensor, b: Tensor, result: Tensor, stock: Tensor, roundoff: float
     }
 
 
-def _over_cublas(rows: Sequence[Row]) -> list[float]:
+def _over_cublas(rows: Sequence[Record]) -> list[float]:
     return [float(row["rel_error"]) / float(row["cublas_error"]) for row in rows]
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     rows = where(rows, m=EVERY_KIND[Scale(rows[0]["scale"])]) or rows
     dtypes = distinct(rows, "dtype")
     figure.set_size_inches(10, 4.8)
@@ -83,7 +83,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.axes[0].invert_yaxis()
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield Claim("NaNs where cuBLAS has none, or none where it has one", largest(rows, "misplaced_nans"), at_most=0)
     for dtype in (F32, F64):
         own = where(rows, dtype=dtype)

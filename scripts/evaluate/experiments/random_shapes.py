@@ -12,7 +12,7 @@ from torch import Tensor
 
 from kernel_runner.plot import LEVEL_COLOURS
 from kernel_runner.results import Status
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, never_slower, numbers, published, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, never_slower, numbers, published, where
 from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.racing import BRIEF, correctness
 from scripts.evaluate.tensors import (
@@ -28,9 +28,7 @@ from scripts.evaluate.tensors import (
     stock,
     with_schemes,
 )
-from subcuber.choice.admission import contenders
-from subcuber.choice.decision import hardware_of
-from subcuber.choice.ranking import rank
+from subcuber.choice.chooser import candidates
 from subcuber.choice.variants import usual_cap
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
@@ -39,7 +37,7 @@ from subcuber.runtime.timing import Effort
 from subcuber.spec.dtypes import BF16, F32, F64
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
+from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.symbolic import round_up
 
 SEED = 7
@@ -52,7 +50,7 @@ SAMPLE = slice(None, None, 48)  # of the rows
 FIGURES = {(BF16, True): 1.0, (BF16, False): 3.58, (F32, False): 3.12, (F64, False): 1.69}
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype, is_aligned in FIGURES:
         draws = random.Random(SEED)
         for _ in range(SHAPES[dtype] if scale is Scale.FULL else 1):
@@ -63,16 +61,14 @@ def steps(scale: Scale, device: Device) -> Iterator[Step]:
             # Aligned 16-bit gains are a few percent, which short turns cannot resolve.
             effort = EFFORTS[scale] if is_aligned or scale is Scale.TINY else BRIEF
             run = partial(_measure, problem, rivals, device, effort)
-            yield Step(str(problem), run, [*builds, *(Build(each, problem.layouts) for each in rivals)], dtype=dtype)
+            yield Trial(str(problem), run, [*builds, *(Build(each, problem.layouts) for each in rivals)], dtype=dtype)
 
 
 def _rivals_of(chosen: Sequence[Build], problem: Problem, device: Device) -> list[Kernel]:
     """The next best that a call with default options admits, one for each encoding, level and family."""
     rivals: dict[object, Kernel] = {}
-    admitted = contenders(problem, device.gpu, Request(), packed=False)
-    for kernel, _, workspace_bytes in rank(admitted, problem, hardware_of(device)):
-        assert isinstance(kernel, Kernel)
-        if workspace_bytes <= usual_cap(problem):
+    for kernel, _, _, workspace_bytes, _ in candidates(problem, device.profile, Request(), with_losers=True):
+        if kernel and kernel.schedule.family is not Family.CUBLAS_LEAF and workspace_bytes <= usual_cap(problem):
             kind = kernel.schedule.encoding, kernel.level, kernel.schedule.family
             rivals.setdefault(kind, kernel)
     return [kernel for kernel in rivals.values() if all(kernel.name != each.kernel.name for each in chosen)][:RIVALS]
@@ -103,7 +99,7 @@ def _launching(launcher: Launcher, a: Tensor, b: Tensor, c: Tensor) -> Call:
     return enqueuing(launcher, a, b, c, a.new_empty(launcher.workspace_bytes, dtype=torch.uint8))
 
 
-def _races(rows: Sequence[Row], dtype: object, is_aligned: bool) -> list[list[Row]]:
+def _races(rows: Sequence[Record], dtype: object, is_aligned: bool) -> list[list[Record]]:
     """Each starts with the row of "auto"."""
     return [
         [auto, *(row for row in where(rows, step=auto["step"]) if row is not auto)]
@@ -112,13 +108,13 @@ def _races(rows: Sequence[Row], dtype: object, is_aligned: bool) -> list[list[Ro
     ]
 
 
-def _speedup(race: Sequence[Row]) -> float:
+def _speedup(race: Sequence[Record]) -> float:
     """Over cuBLAS, which "auto" itself calls in a race that was not timed."""
     own = race[0]["median_ms"]
     return numbers(race, "median_ms", label="cuBLAS")[0] / float(own) if own else 1
 
 
-def _shortest_side(race: Sequence[Row]) -> int:
+def _shortest_side(race: Sequence[Record]) -> int:
     return min(int(race[0][side]) for side in "mnk")
 
 
@@ -126,7 +122,7 @@ def _name(dtype: object, is_aligned: bool) -> str:
     return f"{dtype}, {'aligned' if is_aligned else 'unaligned'}"
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     groups = {_name(*group): races for group in FIGURES if (races := _races(rows, *group))}
     figure.set_size_inches(10, 4.2)
     figure.suptitle(f'"auto" on random shapes, with sides from {SMALLEST} to {LARGEST}')
@@ -142,7 +138,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield from correctness(rows)
     for (dtype, is_aligned), figure in FIGURES.items():
         name, races = _name(dtype, is_aligned), _races(rows, dtype, is_aligned)
@@ -153,7 +149,7 @@ def claims(rows: Sequence[Row]) -> Iterator[Claim]:
         if dtype is not BF16:
             near = (float(race[0]["median_ms"]) <= NEAR * min(numbers(race, "median_ms")) for race in races)
             share = statistics.fmean(near) if has_all else None
-            yield Claim(f"{name}: the share of shapes within 3% of the best entrant", share, at_least=0.9)
+            yield Claim(f"{name}: the share of shapes within 3% of the best implementation", share, at_least=0.9)
 
 
 EXPERIMENT = Experiment("random_shapes", steps, draw, claims)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.racing import BASELINES, correctness, race_step
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, normal, ours, raced
@@ -27,14 +27,17 @@ UPDATES = {Scale.TINY: [(1024, 1024, 256)], Scale.QUICK: [], Scale.FULL: [(14336
 UPDATE = "beta = 1"
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for shape in SHAPES[scale]:
         problem = Problem.row_major(BF16, *shape)
-        entrants = {"auto": through_matmul(problem, device), "packed B": through_matmul(problem, device, packed=True)}
-        yield race_step(problem, entrants, device)
+        implementations = {
+            "auto": through_matmul(problem, device),
+            "packed B": through_matmul(problem, device, packed=True),
+        }
+        yield race_step(problem, implementations, device)
     for shape in UPDATES[scale]:
         problem = Problem.row_major(F64, *shape)
-        yield Step(
+        yield Trial(
             str(problem), partial(_update, problem, device, EFFORTS[scale]), builds_for(problem, device), dtype=F64
         )
 
@@ -46,11 +49,11 @@ def _update(problem: Problem, device: Device, effort: Effort) -> list[dict[str, 
     return [{"dtype": F64.name, "m": m, "n": n, "k": k} | row for row in rows.values()]
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     speedup_bars(figure, "Rectangular products", rows, [*BASELINES, STOCK], "speed-up over cuBLAS")
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield from correctness(rows)
     yield published("speed-up of the f64 update", largest(rows, "speedup", label=UPDATE, m=14336), 1.44)
     for (m, n, k), figures in MLP.items():

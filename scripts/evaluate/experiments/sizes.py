@@ -5,14 +5,14 @@ from itertools import compress
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, never_slower, numbers, published, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, never_slower, numbers, published, where
 from scripts.evaluate.racing import BRIEF, correctness, race_step
 from scripts.evaluate.style import DTYPE_COLOURS, SPEEDUP, mark_sizes
 from scripts.evaluate.tensors import builds_for, choice_for, with_schemes
 from scripts.evaluate.through_matmul import through_matmul
+from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
-from subcuber.spec.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64
 from subcuber.spec.problem import Problem
 
@@ -26,26 +26,26 @@ FIGURES = {
 }
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in FIGURES if scale is not Scale.QUICK else (F32, F64, BF16):
         sizes = sorted({*SIZES[scale], *(FIGURES[dtype] if scale is Scale.FULL else ())})
         for size in sizes if list_kernels(device.gpu, dtype) else ():
             problem, options = Problem.row_major(dtype, size, size, size), with_schemes(dtype)
             if builds_for(problem, device, **options):
-                entrants = {"auto": through_matmul(problem, device)}
-                yield race_step(problem, entrants, device, BRIEF if scale is Scale.TINY else SUSTAINED)
+                implementations = {"auto": through_matmul(problem, device)}
+                yield race_step(problem, implementations, device, BRIEF if scale is Scale.TINY else SUSTAINED)
             else:  # cuBLAS would race itself
                 row = {"label": "auto", "dtype": dtype.name, "m": size, "speedup": None}
                 row |= choice_for(problem, device, **options)
-                yield Step(str(problem), [row].copy, dtype=dtype)
+                yield Trial(str(problem), [row].copy, dtype=dtype)
 
 
-def _speedup(row: Row) -> float | None:
+def _speedup(row: Record) -> float | None:
     """1 where the call is cuBLAS's and was not raced, and None where it was skipped or wrong."""
     return float(row["speedup"]) if row["speedup"] else 1 if row["kernel"].startswith("cublas") else None
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     figure.set_size_inches(8, 3.8)
     figure.suptitle('subcuber.matmul with default options, and with accuracy="row" in f16 and bf16')
     axes, calls = figure.add_subplot(), [row for row in where(rows, label="auto") if _speedup(row)]
@@ -66,7 +66,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes.legend(title="unmarked: cuBLAS runs", ncols=2)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     yield from correctness(rows)
     for dtype, figures in FIGURES.items():
         speedups = {int(row["m"]): _speedup(row) for row in where(rows, label="auto", dtype=dtype)}

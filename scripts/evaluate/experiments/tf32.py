@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, distinct, largest, numbers, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, distinct, largest, numbers, published
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import (
     EFFORTS,
@@ -32,11 +32,11 @@ OPTIONS: dict[str, dict[str, Any]] = {"auto": {"tf32": True, **with_schemes(F32,
 SAMPLED_ROWS = 256
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for size in SIZES[scale]:
         problem = Problem.row_major(F32, size, size, size)
         builds = [build for options in OPTIONS.values() for build in builds_for(problem, device, **options)]
-        yield Step(str(size), partial(_measure, problem, device, EFFORTS[scale]), builds, dtype=F32)
+        yield Trial(str(size), partial(_measure, problem, device, EFFORTS[scale]), builds, dtype=F32)
 
 
 def _measure(problem: Problem, device: Device, effort: Effort) -> list[dict[str, Any]]:
@@ -53,12 +53,12 @@ def _measure(problem: Problem, device: Device, effort: Effort) -> list[dict[str,
     return list(rows.values())
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     title = 'tf32=True on square products: level 0 is the default, and "auto" has accuracy="row"'
     speedup_bars(figure, title, rows, [STOCK], f"{OVER_PYTORCH} with TF32 allowed")
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for size, figures in FIGURES.items():
         for label, figure in zip(OPTIONS, figures, strict=True):
             yield published(f"speed-up of {label} at {size}", largest(rows, "speedup", label=label, m=size), figure)

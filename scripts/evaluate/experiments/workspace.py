@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scripts.evaluate.experiment import (
     Claim,
     Experiment,
-    Row,
+    Record,
     Scale,
-    Step,
+    Trial,
     distinct,
     largest,
     never_slower,
@@ -33,12 +33,12 @@ CAPS = {Scale.TINY: (GIB // 16,), Scale.QUICK: (4 * GIB,), Scale.FULL: (GIB // 4
 FIGURES = {F32: (2.23, 3.15, 3.76), F64: (1.04, 1.40, 1.77)}  # the manual's speed-ups, by cap
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for dtype in (F32, F64) if scale is Scale.FULL else (F64,):
         problem = Problem.row_major(dtype, SIZES[scale], SIZES[scale], SIZES[scale])
         builds = [build for cap in CAPS[scale] for build in builds_for(problem, device, max_workspace=cap)]
         run = partial(_measure, problem, CAPS[scale], device, EFFORTS[scale])
-        yield Step(f"{dtype}, {problem.m}", run, builds, dtype=dtype)
+        yield Trial(f"{dtype}, {problem.m}", run, builds, dtype=dtype)
 
 
 def _label(cap: int | None) -> str:
@@ -55,7 +55,7 @@ def _measure(problem: Problem, caps: Sequence[int | None], device: Device, effor
     return [{"dtype": problem.dtype.name, "m": problem.m} | row for row in rows.values()]
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     figure.set_size_inches(8, 4.2)
     figure.suptitle(f"Speed against the workspace, at {rows[0]['m']}³")
     axes = figure.add_subplot()
@@ -70,7 +70,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     axes.legend()
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for dtype, figures in FIGURES.items():
         for cap, figure in zip(CAPS[Scale.FULL], figures, strict=False):
             speedup = largest(rows, "speedup", dtype=dtype, m=16384, max_workspace=cap)

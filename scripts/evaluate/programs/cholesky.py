@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import subcuber
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, numbers, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, numbers, published
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, builds_for, distance, normal
@@ -42,11 +42,11 @@ def factorize(matrix: Tensor, update: Update) -> Tensor:
     return factor
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     size, width = SIZES[scale], SIZES[scale] // PANELS
     updates = (Problem.dense(F64, size - start, width, start, transposes="nt") for start in range(width, size, width))
     builds = [build for problem in updates for build in builds_for(problem, device, gram=problem.m == width)]
-    yield Step(f"f64, {size}", partial(_measure, size, EFFORTS[scale]), builds, dtype=F64)
+    yield Trial(f"f64, {size}", partial(_measure, size, EFFORTS[scale]), builds, dtype=F64)
 
 
 def _measure(size: int, effort: Effort) -> list[dict[str, Any]]:
@@ -62,14 +62,14 @@ def _measure(size: int, effort: Effort) -> list[dict[str, Any]]:
     return list(rows.values())
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     stock = numbers(rows, "residual", label=STOCK)[0]
     labelled = [{**row, "label": f"{row['label']}, residual {float(row['residual']):.1e}"} for row in rows[1:]]
     axis_label = f"speed-up over the blocked one on PyTorch's products, residual {stock:.1e}"
     speedup_bars(figure, "A Cholesky factorization", labelled, [], axis_label)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     stock, own, _ = numbers(rows, "residual")
     yield Claim("the residual, over that with PyTorch's products", own / stock, at_most=2)
     yield published("its speed-up", largest(rows, "speedup", label=OURS, m=SIZES[Scale.FULL]), 1.39)

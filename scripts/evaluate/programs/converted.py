@@ -9,7 +9,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.programs.host_clock import raced_on_host
 from scripts.evaluate.programs.transformer import linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
@@ -44,10 +44,10 @@ FIGURES = {
 CASES = {Scale.TINY: [Case(F32, 64, 64, backward=True)], Scale.QUICK: list(FIGURES)[:1], Scale.FULL: list(FIGURES)}
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for case in CASES[scale]:
         builds = linear_builds(case.dtype, case.tokens, case.width, 3 * case.width, device, case.tf32)
-        yield Step(str(case), partial(_measure, case, EFFORTS[scale]), builds, dtype=case.dtype)
+        yield Trial(str(case), partial(_measure, case, EFFORTS[scale]), builds, dtype=case.dtype)
 
 
 def _measure(case: Case, effort: Effort) -> list[dict[str, Any]]:
@@ -69,11 +69,11 @@ def _step(model: nn.Module, x: Tensor, upstream: Tensor | None) -> None:
         torch.autograd.grad(result, (x, *model.parameters()), upstream)
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     speedup_bars(figure, "A converted MLP", rows, [STOCK], OVER_PYTORCH)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for case, figure in FIGURES.items():
         speedup = largest(rows, "speedup", step=case, label=OURS)
         yield published(f"speed-up in {case}", speedup, figure)

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.programs.transformer import Layer, linear_builds
 from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, raced, with_schemes
@@ -21,10 +21,10 @@ CASES = {Scale.TINY: [(64, 1024, 1024)], Scale.QUICK: [], Scale.FULL: [(16384, 8
 SEQUENCES = 8
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for case in CASES[scale]:
         run = partial(_measure, *case, device, EFFORTS[scale])
-        yield Step(f"bf16, {case[0]} tokens", run, linear_builds(BF16, *case, device), dtype=BF16)
+        yield Trial(f"bf16, {case[0]} tokens", run, linear_builds(BF16, *case, device), dtype=BF16)
 
 
 def _measure(tokens: int, width: int, hidden: int, device: Device, effort: Effort) -> list[dict[str, Any]]:
@@ -40,11 +40,11 @@ def _measure(tokens: int, width: int, hidden: int, device: Device, effort: Effor
     return list(rows.values())
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     speedup_bars(figure, "The forward pass of a transformer layer", rows, [STOCK], OVER_PYTORCH)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     speedup = largest(rows, "speedup", label=OURS, tokens=16384)
     yield published("speed-up of the layer at 16384 tokens", speedup, 1.06)
     yield Claim("its relative error against f32", largest(rows, "rel_error", label=OURS), at_most=0.03)

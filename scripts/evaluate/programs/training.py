@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from scripts.evaluate.experiment import (
     Claim,
     Experiment,
-    Row,
+    Record,
     Scale,
-    Step,
+    Trial,
     distinct,
     largest,
     numbers,
@@ -37,9 +37,9 @@ FIGURES = {SMALL: 2.62, LARGE: 1.05}  # the manual's speed-ups
 SEQUENCES, STEPS, LEARNING_RATE = 8, 5, 1e-4
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     for case in CASES[scale]:
-        yield Step(_name(*case), partial(_measure, *case, EFFORTS[scale]), linear_builds(*case, device), dtype=case[0])
+        yield Trial(_name(*case), partial(_measure, *case, EFFORTS[scale]), linear_builds(*case, device), dtype=case[0])
 
 
 def _name(dtype: DType, tokens: int, width: int, hidden: int) -> str:
@@ -68,7 +68,7 @@ def _train(model: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor, target
     return loss.detach()
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     labelled = [
         {**own, "label": f"loss {float(own['last_loss']):.5f}, PyTorch's {float(stock['last_loss']):.5f}"}
         for stock, own in zip(where(rows, label=STOCK), where(rows, label=OURS), strict=True)
@@ -76,7 +76,7 @@ def draw(rows: Sequence[Row], figure: Figure) -> None:
     speedup_bars(figure, "A training step of a transformer layer", labelled, [], OVER_PYTORCH)
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for step in distinct(rows, "step"):
         stock, own = numbers(rows, "last_loss", step=step)
         yield Claim(f"{step}: the change in the loss after {STEPS} steps", abs(own / stock - 1), at_most=1e-4)

@@ -14,7 +14,7 @@ from typing import Any
 from cuda import pathfinder
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Row, Scale, Step, largest, published, where
+from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published, where
 from scripts.evaluate.programs.ordinary import SIDE
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import builds_for
@@ -48,13 +48,13 @@ FIGURES = {
 }
 
 
-def steps(scale: Scale, device: Device) -> Iterator[Step]:
+def steps(scale: Scale, device: Device) -> Iterator[Trial]:
     installed = (name for name, package in PACKAGES.items() if importlib.util.find_spec(package))
     for name in [*C_PROGRAMS, *installed][: COUNTS[scale]]:
         side, forms = (UPDATED_SIDE, TRANSPOSES) if name == "linalg" else (SIDE, ("nn", "nt"))
         problems = (Problem.dense(d, side, side, side, transposes=t) for d, t in product((F32, F64), forms))
         builds = [build for problem in problems for build in builds_for(problem, device)]
-        yield Step(name, partial(_measure, name), builds, [("subcuber run", built_library)], F32)
+        yield Trial(name, partial(_measure, name), builds, [("subcuber run", built_library)], F32)
 
 
 def _measure(name: str) -> list[dict[str, Any]]:
@@ -87,12 +87,12 @@ def _results(command: Sequence[str]) -> tuple[list[Any], str]:
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
 
 
-def draw(rows: Sequence[Row], figure: Figure) -> None:
+def draw(rows: Sequence[Record], figure: Figure) -> None:
     rows = [row for row in rows if row["step"] != "passed_on"]
     speedup_bars(figure, "Unchanged programs under subcuber run", rows, [], "speed-up over the same program alone")
 
 
-def claims(rows: Sequence[Row]) -> Iterator[Claim]:
+def claims(rows: Sequence[Record]) -> Iterator[Claim]:
     for (name, case), figure in FIGURES.items():
         yield published(f"speed-up of {case} in {name}", largest(rows, "speedup", step=name, label=case), figure)
     passed_on = where(rows, step="passed_on")

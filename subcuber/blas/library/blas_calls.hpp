@@ -29,8 +29,8 @@ Reason read_handle(Product& product, const Cublas& cublas, cublasHandle_t handle
 }
 
 Reason read_gemm(Product& product, const Cublas& cublas, cublasHandle_t handle, int64_t m, int64_t n, int64_t k,
-                 int64_t batch, const void* alpha, const Operand& a, const Operand& b, const void* beta,
-                 const Operand& c, Method method = {}) {
+                 int64_t batch, const void* alpha, const BlasOperand& a, const BlasOperand& b, const void* beta,
+                 const BlasOperand& c, Method method = {}) {
   SUBCUBER_PASS_ON(read_extents(product, a.type, m, n, k, batch));
   SUBCUBER_PASS_ON(read_operands(product, a, b, c));
   if (method.compute && *method.compute != product.type->compute) return kOtherMath;
@@ -44,12 +44,12 @@ Reason read_gemm(Product& product, const Cublas& cublas, cublasHandle_t handle, 
 
 // syrk and herk, as the product of op(A) and its transpose.
 Reason read_rank_update(Product& product, const Cublas& cublas, cublasHandle_t handle, bool is_hermitian, int triangle,
-                        int64_t n, int64_t k, const void* alpha, const Operand& a, const void* beta, const Operand& c) {
+                        int64_t n, int64_t k, const void* alpha, const BlasOperand& a, const void* beta, const BlasOperand& c) {
   SUBCUBER_PASS_ON(read_extents(product, a.type, n, n, k, 1));
   const int transpose = is_hermitian ? CUBLAS_OP_C : CUBLAS_OP_T;
   if (product.type->is_complex && a.operation != CUBLAS_OP_N && a.operation != transpose) return kBadArgument;
   if (triangle != CUBLAS_FILL_MODE_LOWER && triangle != CUBLAS_FILL_MODE_UPPER) return kBadArgument;
-  Operand b = a;
+  BlasOperand b = a;
   b.operation = a.operation == CUBLAS_OP_N ? transpose : CUBLAS_OP_N;
   SUBCUBER_PASS_ON(read_operands(product, a, b, c));
   product.flags |= triangle == CUBLAS_FILL_MODE_LOWER ? kSkipsUpper : kSkipsLower;

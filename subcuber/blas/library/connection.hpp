@@ -20,7 +20,7 @@ using Failure = std::runtime_error;
 
 class Connection {
  public:
-  enum Topic : char { kProduct = 'p', kTally = 't' };
+  enum Topic : char { kProduct = 'p', kStats = 't' };
 
   explicit Connection(Topic topic) : socket_{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)} {
     const char* const name = std::getenv("SUBCUBER_RUN_SOCKET");
@@ -68,7 +68,7 @@ class Connection {
   }
 
   static void require(bool holds) {
-    if (!holds) throw Failure("the `subcuber run` process does not answer");
+    if (!holds) throw Failure("the `subcuber run` process does not reply");
   }
 
  private:

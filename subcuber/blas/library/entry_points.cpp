@@ -2,7 +2,7 @@
 
 #include "blas_calls.hpp"
 #include "lt_calls.hpp"
-#include "tally.hpp"
+#include "stats.hpp"
 
 namespace subcuber::blas {
 namespace {
@@ -26,7 +26,7 @@ cublasStatus_t intercept(const char* routine, const void* caller, Read read, Arg
   if (!cublas.calls_itself) {
     Product product{};
     const Outcome outcome = attempt(product, cublas, read);
-    tally().count(routine, product, outcome);
+    stats().count(routine, product, outcome);
     if (outcome.kind == Outcome::kTaken) return CUBLAS_STATUS_SUCCESS;
     if (outcome.kind == Outcome::kFailed) return CUBLAS_STATUS_EXECUTION_FAILED;
   }

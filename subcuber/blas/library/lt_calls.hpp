@@ -43,7 +43,7 @@ struct LtMatrix {
     return layout.get<int64_t>(stored_rows ? CUBLASLT_MATRIX_LAYOUT_ROWS : CUBLASLT_MATRIX_LAYOUT_COLS, -1);
   }
 
-  Reason read(int64_t expected_rows, int64_t expected_cols, int64_t expected_batch, Operand& operand) const {
+  Reason read(int64_t expected_rows, int64_t expected_cols, int64_t expected_batch, BlasOperand& operand) const {
     if (rows() != expected_rows || cols() != expected_cols || batch() != expected_batch) return kBadArgument;
     const int order = layout.get<int32_t>(CUBLASLT_MATRIX_LAYOUT_ORDER, -1);
     if ((order != CUBLASLT_ORDER_COL && order != CUBLASLT_ORDER_ROW) ||
@@ -103,7 +103,7 @@ Reason read_lt_matmul(Product& product, const Cublas& cublas, cublasLtHandle_t h
   SUBCUBER_PASS_ON(read_extents(product, a.type(), m, n, k, batch));
   if (workspace_bytes && !(workspace && host::is_aligned(workspace, host::kAlignment))) return kBadArgument;
 
-  Operand left, right, addend, result;
+  BlasOperand left, right, addend, result;
   SUBCUBER_PASS_ON(a.read(m, k, batch, left));
   SUBCUBER_PASS_ON(b.read(k, n, batch, right));
   SUBCUBER_PASS_ON(c.read(m, n, batch, addend));

@@ -62,7 +62,7 @@ struct Product {
 };
 
 // A matrix as its routine describes it, before `operation` is applied.
-struct Operand {
+struct BlasOperand {
   const void* data;
   int type, operation;
   int64_t leading, batch_stride = 0;
@@ -82,7 +82,7 @@ Reason read_extents(Product& product, int type, int64_t m, int64_t n, int64_t k,
 }
 
 // `rows` and `cols` are those after the operation.
-Reason read_strides(const Product& product, const Operand& operand, int64_t rows, int64_t cols,
+Reason read_strides(const Product& product, const BlasOperand& operand, int64_t rows, int64_t cols,
                     subcuber_strides& strides) {
   if (operand.type != product.type->id) return kMixedTypes;
   const bool is_known = operand.operation >= CUBLAS_OP_N && operand.operation <= CUBLAS_OP_C;
@@ -95,7 +95,7 @@ Reason read_strides(const Product& product, const Operand& operand, int64_t rows
   return nullptr;
 }
 
-Reason read_operands(Product& product, const Operand& a, const Operand& b, const Operand& c) {
+Reason read_operands(Product& product, const BlasOperand& a, const BlasOperand& b, const BlasOperand& c) {
   subcuber_problem& size = product.size;
   SUBCUBER_PASS_ON(read_strides(product, a, size.m, size.k, size.a));
   SUBCUBER_PASS_ON(read_strides(product, b, size.k, size.n, size.b));

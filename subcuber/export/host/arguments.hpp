@@ -31,14 +31,14 @@ struct Cut {
 
   // Calls `visit(sizing, call)` for each panel, until one gives a status other than 0.
   template <class Visit>
-  int for_each_panel(const Call& call, Visit visit) const {
+  int for_each_panel(const CallArguments& call, Visit visit) const {
     const Wide count = Description::panel_count(whole, size);
     for (Wide number = 0; number < count; ++number) {
       const auto [extents, offsets] = Description::panel_at(whole, size, number);
       const auto moved = [](void* address, Wide offset) {
         return static_cast<char*>(address) + static_cast<long long>(offset) * Description::kElementBytes;
       };
-      Call own = call;
+      CallArguments own = call;
       own.a = moved(call.a, offsets[0]), own.b = moved(call.b, offsets[1]), own.c = moved(call.c, offsets[2]);
       const int status = visit(count == 1 ? sizing : Description::sizing(resized(whole, extents), multiprocessors), own);
       if (status) return status;
@@ -49,7 +49,7 @@ struct Cut {
 
 // All but the tensor maps, which only the driver can encode.
 template <class Part>
-typename Part::Params params_of(const Part& part, const Sizes& sizes, const Call& call) {
+typename Part::Params params_of(const Part& part, const Sizes& sizes, const CallArguments& call) {
   void* const bases[] = {call.a, call.b, call.c, call.workspace};
   typename Part::Params params{};
   for (size_t i = 0; i < part.bases.size(); ++i) {
@@ -60,7 +60,7 @@ typename Part::Params params_of(const Part& part, const Sizes& sizes, const Call
   const Matrix& c = params.matrices[int(Base::kC)];
   params.addend = call.bias ? Matrix{call.bias, 0, 1, 0, c.rows, c.cols} : c;
   params.alpha = call.alpha, params.beta = call.beta;
-  int* const scalars[] = {&params.block_m, &params.block_n, &params.block_k, &params.batch, &params.band,
+  int* const scalars[] = {&params.block_m, &params.block_n, &params.block_k, &params.batch, &params.raster_rows,
                           &params.flags};
   for (size_t i = 0; i < sizes.scalars.size(); ++i) *scalars[i] = int(sizes.scalars[i]);
   return params;

@@ -69,7 +69,7 @@ int check_problem(const subcuber_problem& problem) {
 inline bool is_aligned(const void* address, int bytes) { return reinterpret_cast<uintptr_t>(address) % bytes == 0; }
 
 template <class Description>
-int check_addresses(const subcuber_problem& problem, const Call& call) {
+int check_addresses(const subcuber_problem& problem, const CallArguments& call) {
   const void* addresses[] = {call.a, call.b, call.c};
   const bool reads_a_and_b = !only_scales<Description>(problem, call);
   if (Description::kIsGram && reads_a_and_b && call.a != call.b) return SUBCUBER_BAD_ARGUMENT;
@@ -86,7 +86,7 @@ int check_cut(const Cut<Description>& cut) {
   return cut.serves() ? SUBCUBER_OK : cut.sizing.fits ? SUBCUBER_BAD_WORKSPACE : SUBCUBER_BAD_ARGUMENT;
 }
 
-inline int check_workspace(Wide needed, const Call& call) {
+inline int check_workspace(Wide needed, const CallArguments& call) {
   const bool serves = call.workspace && is_aligned(call.workspace, kAlignment) && Wide(call.workspace_bytes) >= needed;
   return !needed || serves ? SUBCUBER_OK : SUBCUBER_BAD_WORKSPACE;
 }

@@ -43,7 +43,7 @@ struct Part {
   std::vector<TensorMapKind> tensor_maps;
   std::vector<Enqueue> enqueues;
   int start_event;      // recorded on the caller's stream before anything else
-  bool launches_early;  // each of its functions may start before the one ahead ends, and then waits for that itself
+  bool uses_pdl;  // each of its functions may start before the one ahead ends, and then waits for that itself
 };
 
 struct Sizes {
@@ -67,7 +67,7 @@ struct Panel {
   std::array<Wide, 3> offsets;  // of its A, B and C, in elements
 };
 
-struct Call {
+struct CallArguments {
   void *a, *b, *c, *workspace;
   size_t workspace_bytes;
   Scalar alpha, beta;

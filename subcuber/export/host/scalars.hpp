@@ -17,7 +17,7 @@ Scalar scalar_of(Given given) {
 
 // As in BLAS, A and B are not read where k or alpha is 0.
 template <class Description>
-bool only_scales(const subcuber_problem& problem, const Call& call) {
+bool only_scales(const subcuber_problem& problem, const CallArguments& call) {
   const Scalar& alpha = call.alpha;
   return !problem.k || (Description::kIsWhole ? alpha.whole == 0 : alpha.real == 0 && alpha.imag == 0);
 }

@@ -9,10 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 from subcuber.scheme import Scheme
-from subcuber.spec.dtypes import F16, DType
-from subcuber.spec.moduli import whole_unit
-from subcuber.spec.precision import Encoding
-from subcuber.spec.schedule import Family, Kernel, Schedule, Tile
+from subcuber.scheme.coefficients import whole_unit
+from subcuber.spec.dtypes import DType
+from subcuber.spec.schedule import Kernel
 from subcuber.spec.stability import RMS_ROUNDOFF
 
 TENSOR_CORE_DEPTH = 16  # a 16-bit instruction adds this many products, then truncates
@@ -51,39 +50,27 @@ class _Growth(NamedTuple):
     diagonal: float  # in a Gram matrix, the most that the products' diagonals add to a block of C, over C's own
 
 
-def classical_kernel(dtype: DType, tf32: bool = False) -> Kernel:
-    """Stands for any library's ordinary product in the functions of this module."""
-    kernel = Kernel(Schedule("any", dtype, Family.PLAIN, Tile(1, 1, 1)))
-    return kernel.using(encoding=Encoding.TF32) if tf32 else kernel
-
-
-def error_variances(kernel: Kernel, k: int) -> tuple[float, float]:
-    """Of the relative error on normal data: from rounding operands and results, and from rounding partial sums."""
-    schedule, precision, growth = kernel.schedule, kernel.schedule.precision, _growth(kernel)
-    if schedule.dtype.is_integer:
-        return 0, 0
-    k *= schedule.dtype.parts
-    if kernel.moduli:
-        # Both lines are rounded to integers, at a norm that is at worst half of the largest.
-        to_integers = math.sqrt(2 * k / 12) / (kernel.moduli.largest_norm / 2)
-        return to_integers**2 + 2 * (RMS_ROUNDOFF * precision.result.roundoff) ** 2, 0
+def floating_variances(kernel: Kernel, k: int) -> tuple[float, float]:
+    """`Encoding.error_variances` for floating-point operands."""
+    precision, growth = kernel.precision, _growth(kernel)
+    k *= kernel.dtype.parts
     element, accumulator = (RMS_ROUNDOFF * dtype.roundoff for dtype in (precision.operand, precision.accumulator))
     length = max(k / growth.depth, 1)
     # Truncation errs to one side, so it grows with the length; rounding, with its root.
     roundings = (length / TENSOR_CORE_DEPTH) ** 2 if precision.operand.size == 2 else length / 2
     # TF32 rounds every operand, but not the result.
-    of_elements = element**2 * (2 * growth.mean + (0 if kernel.is_tf32 else 1 - growth.lone_a - growth.lone_b))
+    of_elements = element**2 * (2 * growth.mean + (0 if precision.converts else 1 - growth.lone_a - growth.lone_b))
     of_sums = accumulator**2 * growth.mean * (roundings * (CHAIN_GROWTH if _has_slots(kernel) else 1) + kernel.level)
     if _has_slots(kernel):
-        of_sums += (RMS_ROUNDOFF * schedule.slot_dtype.roundoff) ** 2 * growth.mean * SLOT_SHARE
+        of_sums += (RMS_ROUNDOFF * kernel.slot_dtype.roundoff) ** 2 * growth.mean * SLOT_SHARE
     return of_elements, of_sums
 
 
 def error_limits(kernel: Kernel, k: int, elements: int) -> Limits:
     """What a right kernel stays under, over this many elements of its output."""
-    growth, (of_elements, of_sums) = _growth(kernel), error_variances(kernel, k)
+    growth, (of_elements, of_sums) = _growth(kernel), kernel.encoding.error_variances(kernel, k)
     on_average = at_worst = of_elements + of_sums
-    if kernel.schedule.gram and growth.side > 1:
+    if kernel.variant.gram and growth.side > 1:
         # A product's diagonal sums squares, so it grows with the length and not with its root. A scheme cancels it in
         # the other blocks of C, which keep its rounding errors along one diagonal each.
         on_average, at_worst = (of_elements + of_sums * times for times in (growth.side, max(k / growth.depth, 1)))
@@ -96,22 +83,23 @@ def exact_density(kernel: Kernel, k: int) -> float:
 
     It holds for a floating-point or complex kernel that `can_be_exact`.
     """
-    growth, terms = _growth(kernel), max(k * kernel.schedule.dtype.parts, 1)
-    narrowest = F16 if kernel.is_tf32 else kernel.schedule.dtype
-    element, partial = (1 / (dtype.roundoff * EXACT_MARGIN) for dtype in (narrowest, _partial_type(kernel)))
+    growth, terms = _growth(kernel), max(k * kernel.dtype.parts, 1)
+    element, partial = (
+        1 / (dtype.roundoff * EXACT_MARGIN) for dtype in (kernel.precision.digits, _partial_type(kernel))
+    )
     diagonal = min(element, partial / growth.denominator / growth.diagonal) * EXACT_MARGIN / DIAGONAL_MARGIN
     return min(
         MAX_DENSITY,
         element**2 / growth.operand,
         element / math.sqrt(terms),
         partial / growth.denominator / math.sqrt(terms * growth.worst),
-        diagonal / terms if kernel.schedule.gram else 1,
+        diagonal / terms if kernel.variant.gram else 1,
     )
 
 
 def can_be_exact(kernel: Kernel) -> bool:
     """False where a coefficient such as 1/3, or one with too many digits, rounds on any input."""
-    if kernel.schedule.dtype.is_integer:
+    if kernel.dtype.is_integer:
         return True
     growth = _growth(kernel)
     fits = growth.term * growth.denominator * EXACT_MARGIN * _partial_type(kernel).roundoff <= 1
@@ -119,15 +107,15 @@ def can_be_exact(kernel: Kernel) -> bool:
 
 
 def _has_slots(kernel: Kernel) -> bool:
-    return kernel.level > 0 and kernel.schedule.family.is_chained and not kernel.schedule.precision.is_exact
+    return kernel.rounds_sums and kernel.schedule.family.is_chained
 
 
 def _partial_type(kernel: Kernel) -> DType:
-    return kernel.schedule.slot_dtype if _has_slots(kernel) else kernel.schedule.precision.scalar
+    return kernel.slot_dtype if _has_slots(kernel) else kernel.precision.scalar
 
 
 def _growth(kernel: Kernel) -> _Growth:
-    rounding = () if kernel.schedule.precision.is_exact else kernel.schemes
+    rounding = kernel.schemes if kernel.rounds_sums else ()
     levels = [_level_growth(factor) for scheme in rounding for factor in scheme.factors]
     return _Growth._make(math.prod(level[field] for level in levels) for field in range(len(_Growth._fields)))
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from subcuber.errors import ProofError
 from subcuber.plan.buffers import A, B
-from subcuber.plan.ir import ACC, Block, Combine, Job, Offset, Plan, Product, Program, Scope, Slot, Term
+from subcuber.plan.ir import ACC, Block, Combine, Job, Launch, Offset, Plan, Product, Program, Scope, Slot, Term
 from subcuber.scheme.coefficients import ONE
 
 Value = TypeVar("Value")
@@ -39,13 +39,12 @@ class Machine(ABC, Generic[Value]):
     def operand(self, terms: tuple[Term[Block], ...]) -> Value:
         return self._sum(terms)
 
-    def run(self, plane: int = 0) -> None:
-        """Leaves one plane's blocks of C in `memory`, before the guard's scales are undone and alpha and beta apply."""
-        for launch in (each for each in (*self.plan.packing, *self.plan.launches) if plane in each.planes):
-            for job in (*launch.jobs, *launch.implied):
-                self._run_job(job)
-            for program in launch.programs:
-                self._run_program(program)
+    def run(self, launch: Launch) -> None:
+        """Runs its jobs and programs in one plane. C's blocks end in `memory`, before any scale, alpha or beta."""
+        for job in (*launch.jobs, *launch.implied):
+            self._run_job(job)
+        for program in launch.programs:
+            self._run_program(program)
 
     def _run_job(self, job: Job) -> None:
         values = [self._sum(Term(c, block.shifted(*at)) for c, block in job.sources) for at in job.body.inputs]
@@ -55,20 +54,20 @@ class Machine(ABC, Generic[Value]):
             self._write(job.target.shifted(*at), values[index])
 
     def _run_program(self, program: Program) -> None:
-        for step in program:
-            match step:
+        for op in program:
+            match op:
                 case Product(a, b, accumulate, needed_from):
                     value = self.unless_skipped(self.multiply(self.operand(a), self.operand(b)), needed_from)
-                    self._write(ACC, self.add([(ONE, self._read(ACC)), (ONE, value)]) if accumulate else value)
+                    self._write(ACC, self.add([(ONE, self.read(ACC)), (ONE, value)]) if accumulate else value)
                 case Combine(terms, target):
                     self._write(target, self._sum(terms))
         for place in [place for place in self.memory if isinstance(place, Slot) and place.scope is not Scope.TILE]:
             del self.memory[place]
 
     def _sum(self, terms: Iterable[Term[Block | Slot]]) -> Value:
-        return self.add((c, self._read(place)) for c, place in terms)
+        return self.add((c, self.read(place)) for c, place in terms)
 
-    def _read(self, place: Block | Slot) -> Value:
+    def read(self, place: Block | Slot) -> Value:
         if isinstance(place, Block) and place.buffer in (A, B):
             return self.input(place)
         if place not in self.memory:

@@ -13,14 +13,10 @@ from subcuber.plan.guard import (
     REPAIRED_PARTS,
     SAMPLE_PERIOD,
     SAMPLE_RUN,
+    Guard,
     PairLimits,
-    large_whole_norm,
-    largest_unit,
     least_rms,
-    pair_limits,
-    repaired_parts,
     row_error,
-    scaled_norm,
 )
 from subcuber.spec.schedule import Kernel
 
@@ -34,10 +30,18 @@ class Measures(NamedTuple):
     exponents: np.ndarray
     norms: np.ndarray  # not below the 2-norms of the scaled lines
     # Not below the angle between a line's magnitudes and a constant line; -inf for zeros, and inf if untrusted.
-    tilts: np.ndarray
+    angles: np.ndarray
     # These two are found before scaling, in which an element may underflow.
     has_parts: tuple[np.ndarray, ...] = ()  # for the real part, and for the imaginary one: whether it is not all zeros
-    smallest: np.ndarray = np.zeros(())  # the least magnitude that is not zero
+    loses_digits: np.ndarray = np.zeros((), bool)
+
+
+class Samples(NamedTuple):
+    in_doubt: np.ndarray  # for each pair of lines
+    least_product: float  # of two lines' samples, above which they pass
+    # For each part of A's lines, and of B's: its sampled magnitudes, and which lines have it at all. Empty with no doubt.
+    rows: list[tuple[np.ndarray, np.ndarray]]
+    cols: list[tuple[np.ndarray, np.ndarray]]
 
 
 class Marks(NamedTuple):
@@ -49,7 +53,7 @@ class Marks(NamedTuple):
         return self.rows[..., :, None] | self.cols[..., None, :]
 
     @property
-    def refuse_all(self) -> bool:
+    def fall_back(self) -> bool:
         m, n = self.rows.shape[-1], self.cols.shape[-1]
         return bool(self.rows.sum() * n + self.cols.sum() * m > self.rows.size * n // REPAIRED_PARTS)
 
@@ -74,22 +78,23 @@ def measure_lines(lines: np.ndarray, kernel: Kernel) -> Measures:
     digits = np.ldexp(np.where(is_usual[..., None], sizes, 0), shifts[..., None]).astype(np.uint64)
     total = digits.sum(axis=-1)
     squares = (np.square(digits).sum(axis=-1) + 2 * total + np.uint64(max(k, 1))).astype(np.float64)
-    growth = (np.frexp(scaled_norm(kernel) ** 2 / squares)[1] - 1) // 2
-    if not kernel.moduli:
-        is_usual &= shifts + growth >= -largest_unit(kernel)
+    guard, loses_digits = _guard_of(kernel), np.zeros((), bool)
+    growth = (np.frexp(guard.scaled_norm**2 / squares)[1] - 1) // 2
+    if guard.largest_scale is not None:
+        is_usual &= shifts + growth >= -guard.largest_scale
     norms = (np.ldexp(np.sqrt(squares), growth) * (1 + SLACK)).astype(np.float32)
-    if kernel.moduli and pair_limits(kernel):  # guard/contents.cuh says why these lines are not trusted
-        is_rounded = (shifts + growth < 0) & (norms < np.ldexp(large_whole_norm(kernel), shifts + growth))
-        is_usual &= (np.count_nonzero(sizes, axis=-1) > 1) & ~(is_rounded & (sizes == np.rint(sizes)).all(axis=-1))
+    if guard.pairs:
+        is_trusted, loses_digits = guard.pairs.inspect(sizes, shifts + growth, norms)
+        is_usual &= is_trusted
     exponents = np.where(is_usual, shifts + growth, 0)
-    tilts = np.arccos(total / np.sqrt(squares * max(k, 1))) + SLACK
+    angles = np.arccos(total / np.sqrt(squares * max(k, 1))) + SLACK
     return Measures(
         times_power_of_two(np.where(is_usual[..., None], lines, 0), exponents[..., None]),
         exponents,
         norms,
-        np.where(is_usual, tilts, np.where(largest == 0, -np.inf, np.inf)),
-        tuple(np.any(part, axis=-1) for part in np.split(sizes, kernel.schedule.dtype.parts, axis=-1)),
-        sizes.min(axis=-1, initial=np.inf, where=sizes > 0),
+        np.where(is_usual, angles, np.where(largest == 0, -np.inf, np.inf)),
+        tuple(np.any(part, axis=-1) for part in np.split(sizes, kernel.dtype.parts, axis=-1)),
+        np.broadcast_to(loses_digits, largest.shape),
     )
 
 
@@ -103,40 +108,31 @@ def balance_lines(lines: np.ndarray, kernel: Kernel, apart: int) -> Measures:
         own[...] = np.where(earlier == 0, own, earlier)
     with np.errstate(divide="ignore"):
         gaps = np.log2(firsts) - np.log2(norms)
-        room = np.maximum(np.floor(np.log2(kernel.schedule.precision.result.largest / norms) - SLACK), 0)
+        room = np.maximum(np.floor(np.log2(kernel.precision.stored.largest / norms) - SLACK), 0)
     exponents = np.where(np.abs(gaps) <= EVEN_GAP, 0, np.minimum(np.rint(gaps), room))
     least = least_rms(kernel) * math.sqrt(max(lines.shape[-1], LEAST_LENGTH))
     is_usual = (norms >= least) & (norms <= LARGEST_NORM) & (gaps - exponents <= 1)
     exponents = np.where(is_usual, exponents, 0).astype(np.int32)
-    tilts = np.where(is_usual, 0, np.where(norms == 0, -np.inf, np.inf))
-    return Measures(np.ldexp(lines, exponents[..., None]), exponents, np.ldexp(norms, exponents), tilts)
+    angles = np.where(is_usual, 0, np.where(norms == 0, -np.inf, np.inf))
+    return Measures(np.ldexp(lines, exponents[..., None]), exponents, np.ldexp(norms, exponents), angles)
 
 
-def mark_lines(rows: Measures, cols: Measures, kernel: Kernel) -> Marks:
-    marks = Marks(rows.tilts == np.inf, cols.tilts == np.inf)
-    batch = np.broadcast_shapes(rows.tilts.shape[:-1], cols.tilts.shape[:-1])
-    found = [marks, Marks(np.zeros((*batch, 1), bool), np.zeros((*batch, 1), bool))]
-    if limits := pair_limits(kernel):
-        found.append(_blamed(_failed_pairs(rows, cols, kernel, limits)))
-    if not kernel.schedule.precision.is_exact:
-        found.append(_too_large(rows, cols, kernel))
-    marks = Marks._make(reduce(np.logical_or, side) for side in zip(*found, strict=True))
-    is_refused = not repaired_parts(kernel) and (marks.rows.any() or marks.cols.any())
-    return Marks(marks.rows | is_refused, marks.cols | is_refused)
-
-
-def _failed_pairs(rows: Measures, cols: Measures, kernel: Kernel, limits: PairLimits) -> np.ndarray:
-    """Those whose cosine neither the tilts nor the sample show to be large enough, in each part that has terms."""
-    k = rows.scaled.shape[-1]
-    needed, tilts = limits.needed_cosine(k), rows.tilts[..., :, None] + cols.tilts[..., None, :]
-    in_doubt = np.isfinite(tilts) & (tilts > math.acos(min(max(needed, limits.least_cosine), 1)) - SLACK)
-    if kernel.is_tf32:
-        lossy_rows, lossy_cols = (np.ldexp(x.smallest, x.exponents) < 2.0**-14 for x in (rows, cols))
-        in_doubt &= lossy_rows[..., :, None] | lossy_cols[..., None, :]
-    if not in_doubt.any():
-        return in_doubt
+def sample_lines(rows: Measures, cols: Measures, kernel: Kernel) -> Samples:
+    """Finds the pairs whose cosine the angles do not show to be large enough, and samples the lines if there are any."""
+    pairs, k = _guard_of(kernel).pairs, rows.scaled.shape[-1]
+    assert pairs
+    limits, angles = pairs.limits, rows.angles[..., :, None] + cols.angles[..., None, :]
+    needed = limits.needed_cosine(k)
+    in_doubt = np.isfinite(angles) & (angles > math.acos(min(max(needed, limits.least_cosine), 1)) - SLACK)
+    in_doubt &= rows.loses_digits[..., :, None] | cols.loses_digits[..., None, :]
     least = max(needed, limits.least_cosine * SAMPLE_RUN / SAMPLE_PERIOD) * limits.magnitude_steps**2 * k
-    a, b = _sampled_parts(rows, limits), _sampled_parts(cols, limits)
+    a, b = (_sampled_parts(lines, limits) if in_doubt.any() else [] for lines in (rows, cols))
+    return Samples(in_doubt, least, a, b)
+
+
+def failed_pairs(samples: Samples) -> np.ndarray:
+    """A pair in doubt must pass in each part of its element that has terms."""
+    in_doubt, least, a, b = samples
     failed = np.zeros_like(in_doubt)
     for part in range(len(a)):
         pairs = [(a[of_a], b[of_a ^ part]) for of_a in range(len(a))]
@@ -145,14 +141,30 @@ def _failed_pairs(rows: Measures, cols: Measures, kernel: Kernel, limits: PairLi
     return failed
 
 
+def mark_lines(rows: Measures, cols: Measures, failures: np.ndarray | None, kernel: Kernel) -> Marks:
+    guard, batch = _guard_of(kernel), np.broadcast_shapes(rows.angles.shape[:-1], cols.angles.shape[:-1])
+    found = [Marks(rows.angles == np.inf, cols.angles == np.inf), Marks(*[np.zeros((*batch, 1), bool)] * 2)]
+    if failures is not None:
+        found.append(_blamed(failures))
+    if guard.largest_scale is not None:
+        found.append(_too_large(rows, cols, kernel))
+    marks = Marks._make(reduce(np.logical_or, side) for side in zip(*found, strict=True))
+    marks_all = not guard.repaired_parts and (marks.rows.any() or marks.cols.any())
+    return Marks(marks.rows | marks_all, marks.cols | marks_all)
+
+
+def _guard_of(kernel: Kernel) -> Guard:
+    assert kernel.guard
+    return kernel.guard
+
+
 def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For the real part, and for the imaginary one: its sampled magnitudes, and which lines have it at all."""
     position = np.arange(k := lines.scaled.shape[-1])
     is_sampled = position % SAMPLE_PERIOD // SAMPLE_RUN == position // SAMPLE_PERIOD % (SAMPLE_PERIOD // SAMPLE_RUN)
-    steps = limits.magnitude_steps * math.sqrt(k) * (1 - SLACK) / lines.norms[..., None].astype(np.float64)
+    ops = limits.magnitude_steps * math.sqrt(k) * (1 - SLACK) / lines.norms[..., None].astype(np.float64)
     parts = (lines.scaled.real, lines.scaled.imag) if np.iscomplexobj(lines.scaled) else (lines.scaled,)
     return [
-        (np.minimum(np.floor(np.abs(part[..., is_sampled]) * steps), 255), exists)
+        (np.minimum(np.floor(np.abs(part[..., is_sampled]) * ops), 255), exists)
         for part, exists in zip(parts, lines.has_parts, strict=True)
     ]
 
@@ -166,10 +178,10 @@ def _blamed(failures: np.ndarray) -> Marks:
 
 def _too_large(rows: Measures, cols: Measures, kernel: Kernel) -> Marks:
     """Where the largest row and column could have an error that overflows C, each side gives up half of the excess."""
-    precision, error = kernel.schedule.precision, row_error(kernel, rows.scaled.shape[-1])
+    precision, error = kernel.precision, row_error(kernel, _guard_of(kernel), rows.scaled.shape[-1])
     a, b = (
-        np.where(np.isfinite(x.tilts), np.log2(x.norms + (x.norms == 0)) - x.exponents, -np.inf) for x in (rows, cols)
+        np.where(np.isfinite(x.angles), np.log2(x.norms + (x.norms == 0)) - x.exponents, -np.inf) for x in (rows, cols)
     )
     a_top, b_top = a.max(axis=-1, keepdims=True), b.max(axis=-1, keepdims=True)
-    excess = a_top + b_top - (math.log2(precision.result.largest) - math.log2(error))
+    excess = a_top + b_top - (math.log2(precision.stored.largest) - math.log2(error))
     return Marks(a > a_top - excess / 2, b > b_top - excess / 2)

@@ -4,22 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from subcuber.errors import ProofError
-from subcuber.plan.buffers import A, B, C, Lifetime
-from subcuber.plan.guard import COLUMN_MEASURES, MARKS, ROW_MEASURES, SQUARES, UNITS, VERDICT, Task, repaired_parts
-from subcuber.plan.ir import Block, Combine, Job, Launch, Plan, Product, Program, Scope, Slot
+from subcuber.plan.buffers import A, B, C
+from subcuber.plan.guard import Guard
+from subcuber.plan.ir import Block, Combine, Job, Kind, Launch, Plan, Product, Program, Scope, Slot
 
-Place = Block | Slot | str  # the guard's tasks take whole buffers
+Place = Block | Slot | str  # the guard's steps take whole buffers
 Access = tuple[Place, bool]  # true for a write
 Worker = tuple[int, int]  # a launch, and one of its jobs or programs
 
 
 def check_ordering(plan: Plan) -> None:
     earlier = _earlier_launches(plan)
-    _check_guard(plan, earlier)
+    if plan.kernel.guard:
+        _check_guard(plan, plan.kernel.guard, earlier)
+    if not plan.kernel.engine.runs_jobs and any(launch.jobs and launch.programs for launch in plan.launches):
+        raise ProofError(f"a launch has jobs beside its programs, and the {plan.kernel.engine.name} engine runs none")
     writers: dict[Place, Worker] = {}
     readers: dict[Place, set[Worker]] = defaultdict(set)
     for number, launch in enumerate(plan.launches):
-        for index, accesses in enumerate(_accesses(plan, launch)):
+        for index, accesses in enumerate(_accesses(launch)):
             for place, writes in accesses:
                 # All of a launch's programs share the CTAs' slots, each in its own turn.
                 worker = (number, -1 if isinstance(place, Slot) and place.scope is Scope.CTA else index)
@@ -45,48 +48,33 @@ def _earlier_launches(plan: Plan) -> list[set[int]]:
     return earlier
 
 
-def _check_guard(plan: Plan, earlier: list[set[int]]) -> None:
-    """The guard's tasks enclose all other launches, whose buffers share memory with the guard's own."""
-    tasks = {launch.guard.task: number for number, launch in enumerate(plan.launches) if launch.guard}
-    if not plan.kernel.is_guarded:
-        return
+def _check_guard(plan: Plan, guard: Guard, earlier: list[set[int]]) -> None:
+    """The guard's steps enclose all other launches, whose buffers share memory with the guard's own."""
+    numbers = {step.kind: number for number, step in enumerate(plan.steps)}
     ahead = 1 if plan.measures_on_the_side else 0
     for number, launch in list(enumerate(plan.launches))[ahead:]:
-        if not launch.guard and tasks.get(Task.BALANCE if ahead else Task.MARK) not in earlier[number]:
+        if launch.has_blocks and numbers.get(Kind.BALANCE if ahead else Kind.MARK) not in earlier[number]:
             raise ProofError(f"launch {number} may run before the guard's marks are known")
-    if (repaired_parts(plan.kernel) and tasks.get(Task.REPAIR) != len(plan.launches) - 1) or plan.standby is None:
+    ending = [Kind.REPAIR, Kind.FALLBACK] if guard.repaired_parts else [Kind.FALLBACK]
+    if [step.kind for step in plan.steps[-len(ending) :]] != ending:
         raise ProofError("marked lines are not repaired")
-    operands = (term.source for step in plan.steps() if isinstance(step, Product) for term in (*step.a, *step.b))
+    operands = (term.source for op in plan.ops() if isinstance(op, Product) for term in (*op.a, *op.b))
     if any(block.buffer in (A, B) and not (ahead and block.is_in_first_lines) for block in operands):
         raise ProofError("a product reads A or B in place, where the guard's scales cannot apply")
-    if ahead and not set(plan.launches[0].jobs) <= set(plan.launches[ahead + 1].jobs):
+    remade = {job for launch in plan.launches if launch.kind is Kind.RESCALE for job in launch.jobs}
+    if ahead and not remade.issuperset(plan.launches[0].jobs):
         raise ProofError("an operand that was made before the guard's scales were known is not made again")
-    known = {name for name, buffer in plan.buffers.items() if buffer.lifetime is Lifetime.CALLER}
+    known = {A, B, C}
     for launch in (*plan.packing, *plan.launches):
-        for accesses in _accesses(plan, launch):
-            for place, writes in (access for access in accesses if isinstance(access[0], str)):
-                if not writes and place not in known:
-                    raise ProofError(f"{place} is read before anything has written it")
-                known.add(str(place))
+        if missing := [name for name in launch.reads if name not in known]:
+            raise ProofError(f"{missing[0]} is read before anything has written it")
+        known.update(launch.writes)
 
 
-def _accesses(plan: Plan, launch: Launch) -> list[Iterable[Access]]:
-    """Of each of the launch's workers."""
-    if launch.guard:
-        return [[*((name, False) for name in launch.guard.reads), *((name, True) for name in launch.guard.writes)]]
-    workers = [*map(_job_accesses, (*launch.jobs, *launch.implied)), *map(_program_accesses, launch.programs)]
-    if plan.measures_on_the_side and launch is plan.launches[0]:
-        return [*workers, [(name, True) for name in (*SQUARES, VERDICT)]]
-    return [_with_guard(plan, accesses) if plan.kernel.is_guarded else accesses for accesses in workers]
-
-
-def _with_guard(plan: Plan, accesses: Iterable[Access]) -> Iterator[Access]:
-    """A and B are scaled as they are read, and C is scaled back as it is stored."""
-    rows, cols = (ROW_MEASURES, COLUMN_MEASURES) if plan.kernel.moduli else UNITS
-    consulted = {A: (rows,), B: (cols,), C: (rows, cols, VERDICT, *[MARKS] * (MARKS in plan.buffers))}
-    for place, writes in accesses:
-        yield from ((name, False) for name in consulted.get(place.buffer if isinstance(place, Block) else "", ()))
-        yield place, writes
+def _accesses(launch: Launch) -> list[Iterable[Access]]:
+    """Returns the accesses of each of the launch's workers."""
+    whole = [*((name, False) for name in launch.reads), *((name, True) for name in launch.writes)]
+    return [whole, *map(_job_accesses, (*launch.jobs, *launch.implied)), *map(_program_accesses, launch.programs)]
 
 
 def _job_accesses(job: Job) -> Iterator[Access]:
@@ -95,8 +83,8 @@ def _job_accesses(job: Job) -> Iterator[Access]:
 
 
 def _program_accesses(program: Program) -> Iterator[Access]:
-    for step in program:
-        match step:
+    for op in program:
+        match op:
             case Product(a, b):
                 yield from ((term.source, False) for term in (*a, *b))
             case Combine(terms, target):

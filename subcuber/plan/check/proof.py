@@ -52,7 +52,9 @@ def prove(plan: Plan) -> None:
     try:
         check_ordering(plan)
         check_planes(plan)
-        machine.run()
+        for launch in (*plan.packing, *plan.launches):
+            if 0 in launch.planes:
+                machine.run(launch)
         outputs = [[machine.memory.get(Block(C, i, j), sympy.S.Zero) for j in range(n)] for i in range(m)]
         prove_outputs(outputs, machine.symbols[A], machine.symbols[B], modulus)
     except (ProofError, SchemeError) as error:

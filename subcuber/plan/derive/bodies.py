@@ -8,8 +8,8 @@ from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
-from subcuber.plan.derive.levels import Row
 from subcuber.plan.ir import Body, Offset, Term
+from subcuber.scheme.tables import Row
 
 Matrix = tuple[Row, ...]  # one row for each output, one column for each input
 Sum = tuple[Term[int], ...]

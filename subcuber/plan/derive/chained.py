@@ -7,16 +7,15 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 from subcuber.plan.buffers import PARTIALS, Buffer, Extent, Length, Lifetime, Stack, callers_buffers
+from subcuber.plan.derive.chain_ops import OpWriter, Run
 from subcuber.plan.derive.chain_search import Chain, Combination, Move, search_chain
-from subcuber.plan.derive.chain_steps import Run, StepWriter
 from subcuber.plan.derive.jobs import split_k_jobs
 from subcuber.plan.derive.levels import Factor, Level, dims_of, levels_of
 from subcuber.plan.derive.operands import Operands
 from subcuber.plan.derive.short_chains import short_chains
 from subcuber.plan.derive.slots import allocate_slots
-from subcuber.plan.ir import Launch, Plan, Program, Scope, Step
+from subcuber.plan.ir import Kind, Launch, Op, Plan, Program, Scope
 from subcuber.spec.dtypes import F16, F32, U8
-from subcuber.spec.engines import engine_for
 from subcuber.spec.problem import Layout, Layouts, Side
 from subcuber.spec.schedule import Family, Fusion, Kernel, Schedule
 
@@ -38,49 +37,47 @@ class Piece(NamedTuple):
 
 
 def derive_chained(kernel: Kernel, layouts: Layouts) -> Plan:
-    schedule, levels = kernel.schedule, levels_of(kernel)
+    schedule, split_k, levels = kernel.schedule, kernel.variant.split_k, levels_of(kernel)
     _, *outer, inner = levels
     operands = Operands(levels, layouts, kernel)
     outer_chains = [search_chain(level.w, _cheapest(level), resident=False) for level in outer]
-    stages = _stages(schedule, inner.w, outer_chains, operands)
-    parts = range(schedule.split_k)
+    stages = _stages(kernel, inner.w, outer_chains, operands)
+    parts = range(split_k)
 
     def paths(piece: Piece) -> list[tuple[int, ...]]:
         moves = [move for chain in piece.chains for move in chain]
         return [Run(part, piece.outer).inner_path(move.product) for part in parts for move in moves]
 
     first_jobs, *side_jobs = operands.store([[path for piece in stage for path in paths(piece)] for stage in stages])
-    writer = StepWriter(
-        levels, outer_chains, operands, Scope.REGISTER if schedule.family is Family.TILE else Scope.TILE
-    )
-    launches = [Launch(first_jobs)]
+    writer = OpWriter(levels, outer_chains, operands, Scope.REGISTER if schedule.family is Family.TILE else Scope.TILE)
+    launches = [Launch(operands.kind, first_jobs)]
     trailing: list[Program] = []
     for stage, jobs in zip(stages, [*side_jobs, ()], strict=True):
         programs = [program for part in parts for program in _programs(writer, part, stage, schedule)]
-        launches.append(Launch(jobs, (*programs, *trailing)))
+        launches.append(Launch(Kind.PRODUCT, jobs, (*programs, *trailing)))
         trailing = [program for part in parts for program in _deferred_programs(writer, part, stage)]
-    launches.append(Launch((), tuple(trailing)))
+    launches.append(Launch(Kind.PRODUCT, (), tuple(trailing)))
 
     m, k, n = dims_of(levels)
-    buffers = callers_buffers(schedule.precision, layouts) | operands.buffers
-    if schedule.split_k > 1:
-        buffers[PARTIALS] = Stack(schedule.split_k * m * n, Layout.ROW).buffer(schedule.precision.accumulator, Side.C)
-        launches.append(Launch(tuple(split_k_jobs(schedule.split_k, (m, n)))))
-    launches = [launch for launch in launches if launch.jobs or launch.programs]
+    buffers = callers_buffers(kernel.precision, layouts) | operands.buffers
+    if split_k > 1:
+        buffers[PARTIALS] = Stack(split_k * m * n, Layout.ROW).buffer(kernel.precision.accumulator, Side.C)
+        launches.append(Launch(Kind.SUM, tuple(split_k_jobs(split_k, (m, n)))))
+    launches = [launch for launch in launches if launch.has_blocks]
     plan = Plan(kernel, layouts, (m, k, n), buffers, allocate_slots(launches), operands.packing)
     return replace(plan, buffers=buffers | _slot_buffers(plan))
 
 
-def _slot_bytes(schedule: Schedule) -> int:
+def _slot_bytes(kernel: Kernel) -> int:
     """Of one tile in one slot."""
-    item, dtype = engine_for(schedule).item, schedule.slot_dtype
+    item, dtype = kernel.engine.item, kernel.slot_dtype
     values = item.m * item.n
     return values * dtype.size + (values // VALUES_PER_SLOT_SCALE * F32.size if dtype is F16 else 0)
 
 
 def _slot_buffers(plan: Plan) -> dict[str, Buffer]:
     """A row for each slot of each CTA, or of each tile."""
-    size = Length(_slot_bytes(plan.kernel.schedule), Extent.ONE)
+    size = Length(_slot_bytes(plan.kernel), Extent.ONE)
     rows = {scope: Length(plan.slot_count(scope), extent) for scope, extent in SLOT_OWNERS.items()}
     return {scope: Buffer(U8, count, size, Lifetime.PRODUCT, None) for scope, count in rows.items() if count.times}
 
@@ -90,23 +87,25 @@ def _cheapest(level: Level) -> frozenset[int]:
     return frozenset([min(range(level.rank), key=lambda r: len(level.u.terms(r)) + len(level.v.terms(r)))])
 
 
-def _stages(schedule: Schedule, w: Factor, outer_chains: Sequence[Chain], operands: Operands) -> list[list[Piece]]:
+def _stages(kernel: Kernel, w: Factor, outer_chains: Sequence[Chain], operands: Operands) -> list[list[Piece]]:
     """The pieces of each launch that runs products."""
+    schedule = kernel.schedule
     first, *later = product(*(chain.moves for chain in outer_chains))
     if schedule.family is not Family.INTERLEAVED_PRESUM:
-        return [[piece for outer in (first, *later) for piece in _pieces(schedule, w, outer)]]
-    whole = [piece for outer in later for piece in _pieces(schedule, w, outer)]
+        return [[piece for outer in (first, *later) for piece in _pieces(kernel, w, outer)]]
+    whole = [piece for outer in later for piece in _pieces(kernel, w, outer)]
     if schedule.span > 1 and later:
-        return _batches([*_pieces(schedule, w, first), *whole], schedule.span)
+        return _batches([*_pieces(kernel, w, first), *whole], schedule.span)
     costs = {r: operands.blocks_to_sum(Run(0, first).inner_path(r)) for r in range(len(w.rows))}
     count = max(round(LEAD_SHARE * len(costs)), list(costs.values()).count(0))
     lead = frozenset(sorted(costs, key=costs.__getitem__)[:count])
-    return [[piece] for piece in (*_pieces(schedule, w, first, lead), *whole)]
+    return [[piece] for piece in (*_pieces(kernel, w, first, lead), *whole)]
 
 
-def _pieces(schedule: Schedule, w: Factor, outer: tuple[Move, ...], lead: frozenset[int] = frozenset()) -> list[Piece]:
+def _pieces(kernel: Kernel, w: Factor, outer: tuple[Move, ...], lead: frozenset[int] = frozenset()) -> list[Piece]:
     """One pass through the innermost level, in two pieces if it has a lead."""
-    room = engine_for(schedule).register_slots if schedule.family is Family.TILE else math.inf
+    schedule = kernel.schedule
+    room = kernel.engine.register_slots if schedule.family is Family.TILE else math.inf
     chain = search_chain(w, lead, room=room)
     halves = [moves for moves in (chain.moves[: len(lead)], chain.moves[len(lead) :]) if moves]
     if schedule.fusion is not Fusion.LOW:
@@ -128,20 +127,20 @@ def _finishing(move: Move, outputs: dict[int, Combination]) -> Move:
     return move._replace(finishes=tuple((output, outputs.pop(output)) for output in own))
 
 
-def _programs(writer: StepWriter, part: int, stage: Sequence[Piece], schedule: Schedule) -> list[Program]:
+def _programs(writer: OpWriter, part: int, stage: Sequence[Piece], schedule: Schedule) -> list[Program]:
     chains = [writer.products(Run(part, p.outer), moves, p.stored) for p in stage for moves in p.chains]
     if schedule.fusion is Fusion.LOW:
-        return [tuple(steps) for steps in chains]
-    return [tuple(step for steps in chains for step in steps)]
+        return [tuple(ops) for ops in chains]
+    return [tuple(op for ops in chains for op in ops)]
 
 
-def _deferred_programs(writer: StepWriter, part: int, stage: Sequence[Piece]) -> list[Program]:
+def _deferred_programs(writer: OpWriter, part: int, stage: Sequence[Piece]) -> list[Program]:
     """One program for each output of the innermost level: they share no slot of an outer level."""
-    programs: dict[int, list[Step]] = {}
+    programs: dict[int, list[Op]] = {}
     for piece in stage:
         for output, combination in piece.deferred:
             programs.setdefault(output, []).extend(writer.finish(Run(part, piece.outer), output, combination))
-    return [tuple(steps) for steps in programs.values()]
+    return [tuple(ops) for ops in programs.values()]
 
 
 def _batches(items: list[Item], size: int) -> list[list[Item]]:

@@ -11,24 +11,16 @@ from subcuber.plan.guard import (
     MARK_ROWS,
     MARKS,
     MEASURE_WORDS,
+    MEASURES,
     ROW_MEASURES,
-    UNITS,
-    VERDICT,
-    VERDICT_WORDS,
-    Task,
-    pair_limits,
-    repaired_parts,
+    SCALES,
+    STATUS,
+    STATUS_WORDS,
+    Guard,
 )
-from subcuber.plan.ir import Launch, LineTask, Plan
-from subcuber.spec.catalog import list_kernels
+from subcuber.plan.ir import Fallback, Kind, Launch, Plan
 from subcuber.spec.dtypes import I32, U8
-from subcuber.spec.gpus import ADA, TURING, gpu_named
 from subcuber.spec.problem import Layout, Side
-from subcuber.spec.schedule import Kernel
-
-MEASURES = (ROW_MEASURES, COLUMN_MEASURES)
-# A family's standby must run wherever any of its kernels does: on its card with the least shared memory.
-LEANEST_CARDS = {"volta": TURING, "ampere": ADA}
 
 
 def _fixed(count: int) -> Length:
@@ -39,8 +31,8 @@ def _each(extent: Extent) -> Length:
     return Length(1, extent)
 
 
-# It is the first buffer of the workspace, where the standby finds it too.
-VERDICT_BUFFER = Buffer(I32, _fixed(1), _fixed(VERDICT_WORDS), Lifetime.CALL, None)
+# It is the first buffer of the workspace, where the fallback finds it too.
+STATUS_BUFFER = Buffer(I32, _fixed(1), _fixed(STATUS_WORDS), Lifetime.CALL, None)
 
 
 def _pair_buffers(parts: int) -> dict[str, Buffer]:
@@ -52,61 +44,53 @@ def _pair_buffers(parts: int) -> dict[str, Buffer]:
     }
 
 
-def standby_kernel(kernel: Kernel) -> Kernel:
-    """The classical kernel of the same family and dtype."""
-    family = kernel.schedule.gpu
-    plain, *_ = list_kernels(LEANEST_CARDS.get(family) or gpu_named(family), kernel.schedule.dtype, [0])
-    return plain.using(stands_by=True, gram=kernel.schedule.gram)
+def as_fallback(plan: Plan) -> Plan:
+    return replace(plan, buffers=plan.buffers | {STATUS: STATUS_BUFFER})
 
 
-def standing_by(plan: Plan) -> Plan:
-    return replace(plan, buffers=plan.buffers | {VERDICT: VERDICT_BUFFER})
-
-
-def unit_buffers(plan: Plan) -> dict[str, Buffer]:
-    schedule, (m, _, n) = plan.kernel.schedule, plan.dims
-    rows = Buffer(schedule.precision.scalar, _fixed(1), Length(m, Extent.BLOCK_M), Lifetime.CALL, Side.A)
-    lifetime = Lifetime.PACK if schedule.packed_b else Lifetime.CALL
+def scale_buffers(plan: Plan) -> dict[str, Buffer]:
+    m, _, n = plan.dims
+    rows = Buffer(plan.kernel.precision.scalar, _fixed(1), Length(m, Extent.BLOCK_M), Lifetime.CALL, Side.A)
+    lifetime = Lifetime.PACK if plan.kernel.variant.packed_b else Lifetime.CALL
     cols = rows._replace(cols=Length(n, Extent.BLOCK_N), lifetime=lifetime, side=Side.B)
-    return dict(zip(UNITS, (rows, cols), strict=True))
+    return dict(zip(SCALES, (rows, cols), strict=True))
 
 
-def guarded(plan: Plan, standby: Plan) -> Plan:
-    is_packed, checks_pairs = plan.kernel.schedule.packed_b, pair_limits(plan.kernel) is not None
+def guarded(plan: Plan, guard: Guard, fallback: Plan) -> Plan:
+    kernel, is_packed = plan.kernel, plan.kernel.variant.packed_b
     column_lifetime = Lifetime.PACK if is_packed else Lifetime.CALL
-    units = {} if plan.kernel.moduli else unit_buffers(plan)
+    scales = {} if guard.largest_scale is None else scale_buffers(plan)
     buffers = {
-        VERDICT: VERDICT_BUFFER,
+        STATUS: STATUS_BUFFER,
         ROW_MEASURES: Buffer(I32, _each(Extent.M), _fixed(MEASURE_WORDS), Lifetime.CALL, Side.A),
         COLUMN_MEASURES: Buffer(I32, _each(Extent.N), _fixed(MEASURE_WORDS), column_lifetime, Side.B),
         MARKS: Buffer(I32, _fixed(MARK_ROWS), _each(Extent.LINES), Lifetime.CALL, Side.C),
-        **units,
-        **(_pair_buffers(plan.kernel.schedule.dtype.parts) if checks_pairs else {}),
+        **scales,
+        **(_pair_buffers(kernel.dtype.parts) if guard.pairs else {}),
     }
-    sides = 1 if is_packed else 2
-    tasks = [LineTask(Task.MEASURE, (A, B)[:sides], (*MEASURES[:sides], *list(units)[:sides], VERDICT, MARKS))]
-    if plan.kernel.schedule.skips_upper and not units:  # B's columns are A's rows
+    sides, state, samples = 1 if is_packed else 2, (STATUS, MARKS), (A_MAGNITUDES, B_MAGNITUDES)
+    before = [Launch(Kind.MEASURE, reads=(A, B)[:sides], writes=(*MEASURES[:sides], *list(scales)[:sides], *state))]
+    if kernel.skips_upper and not scales:  # B's columns are A's rows
         buffers[COLUMN_MEASURES] = buffers[COLUMN_MEASURES]._replace(alias=ROW_MEASURES)
-        tasks = [tasks[0]._replace(reads=(A,))]
-    if checks_pairs:
-        tasks += [
-            LineTask(Task.SAMPLE, (A, B, *MEASURES), (A_MAGNITUDES, B_MAGNITUDES, VERDICT)),
-            LineTask(Task.PAIR, (A_MAGNITUDES, B_MAGNITUDES, *MEASURES, VERDICT, MARKS), (FAILURES, MARKS)),
+        before = [before[0]._replace(reads=(A,))]
+    if guard.pairs:
+        before += [
+            Launch(Kind.SAMPLE, reads=(A, B, *MEASURES), writes=(*samples, STATUS)),
+            Launch(Kind.PAIR, reads=(*samples, *MEASURES, *state), writes=(FAILURES, MARKS)),
         ]
-    tasks.append(LineTask(Task.MARK, (*MEASURES, *(FAILURES,)[:checks_pairs], VERDICT, MARKS), (VERDICT, MARKS)))
-    before = [Launch(guard=task) for task in tasks]
+    before.append(Launch(Kind.MARK, reads=(*MEASURES, *[FAILURES] * bool(guard.pairs), *state), writes=state))
+    consulted = tuple(scales) or MEASURES
 
     def delayed(launch: Launch) -> Launch:
         """A launch on another stream that waited for nothing must now wait for the guard."""
         after = launch.after or ((-1,) if launch.stream else ())
-        return launch._replace(after=tuple(number + len(before) for number in after))
+        return launch._replace(after=tuple(number + len(before) for number in after), reads=(*consulted, *state))
 
-    repair = [Launch(guard=LineTask(Task.REPAIR, (A, B, VERDICT, MARKS), (C,)))] if repaired_parts(plan.kernel) else []
-    measure_b = Launch(guard=LineTask(Task.MEASURE, (B,), (COLUMN_MEASURES, *list(units)[1:])))
+    repair = [Launch(Kind.REPAIR, reads=(A, B, *state), writes=(C,))] if guard.repaired_parts else []
+    measure_b = Launch(Kind.MEASURE, reads=(B,), writes=(COLUMN_MEASURES, *list(scales)[1:]))
     return replace(
         plan,
         buffers=plan.buffers | buffers,
-        launches=(*before, *map(delayed, plan.launches), *repair),
-        packing=(measure_b, *plan.packing) if is_packed else (),
-        standby=standby,
+        steps=(*before, *map(delayed, plan.launches), *repair, Fallback(fallback)),
+        packing=(measure_b, *(each._replace(reads=consulted[1:]) for each in plan.packing)) if is_packed else (),
     )

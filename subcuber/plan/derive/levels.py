@@ -8,11 +8,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from subcuber.scheme import Scheme, classical
-from subcuber.spec.dtypes import F16
+from subcuber.scheme.tables import Row
+from subcuber.spec.dtypes import F16, U8
 from subcuber.spec.schedule import Kernel
 from subcuber.spec.stability import operand_scale
-
-Row = tuple[Fraction, ...]
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,10 @@ class Level(NamedTuple):
 
 
 def levels_of(kernel: Kernel) -> list[Level]:
-    """Outermost first. The first is always split-k's, of rank 1 where k is not split."""
+    """Returns them outermost first. The first is always split-k's, of rank 1 where k is not split."""
     factors = [factor for scheme in kernel.schemes for factor in scheme.factors] or [classical(1, 1, 1)]
-    precision, split = kernel.schedule.precision, classical(1, kernel.schedule.split_k, 1)
-    return [_level(scheme, precision.operand is F16, precision.is_exact) for scheme in (split, *factors)]
+    precision, split = kernel.precision, classical(1, kernel.variant.split_k, 1)
+    return [_level(scheme, precision.operand is F16, precision.operand is U8) for scheme in (split, *factors)]
 
 
 def dims_of(levels: Sequence[Level]) -> tuple[int, int, int]:

@@ -10,8 +10,7 @@ from subcuber.plan.buffers import A_SUMS, B_SUMS, A, B, Buffer, Lifetime, Stack
 from subcuber.plan.derive.bodies import Path
 from subcuber.plan.derive.jobs import MAX_PRESUM_INPUTS, presum_jobs
 from subcuber.plan.derive.levels import Factor, Level, composed_terms, first_lines
-from subcuber.plan.ir import Block, Job, Launch, Offset, Product, Term
-from subcuber.spec.engines import engine_for
+from subcuber.plan.ir import Block, Job, Kind, Launch, Offset, Product, Term
 from subcuber.spec.problem import Layout, Layouts, Side
 from subcuber.spec.schedule import Kernel
 
@@ -29,12 +28,12 @@ class OperandSide:
     def __init__(self, source: str, factors: list[Factor], layout: Layout, kernel: Kernel) -> None:
         self.source, self.factors, schedule = source, factors, kernel.schedule
         self.sums = A_SUMS if source == A else B_SUMS
-        engine = engine_for(schedule)
-        self.is_packed = schedule.packed_b and source == B and engine.reads_packs
+        engine = kernel.engine
+        self.is_packed = kernel.variant.packed_b and source == B and engine.reads_packs
         self._max_inputs = MAX_PRESUM_INPUTS if schedule.dtype.size <= 8 else MAX_PRESUM_INPUTS // 2
         self.stack = Stack(0, engine.operand_layout(Side(source), layout))
-        # A pack must outlive B, and the guard's scales change every element.
-        must_copy = self.is_packed or kernel.is_guarded or not engine.reads_in_place
+        # A pack must outlive B, and scaling or converting changes every element.
+        must_copy = self.is_packed or kernel.guard is not None or kernel.precision.converts or not engine.reads_in_place
         self.reads_any_sum = schedule.family.sums_while_loading and not must_copy
         self.reads_lone_blocks = self.stack.layout is layout and not must_copy
         self.stored: dict[Path, Block] = {}
@@ -70,9 +69,10 @@ class Operands:
     def __init__(self, levels: Sequence[Level], layouts: Layouts, kernel: Kernel) -> None:
         self.a = OperandSide(A, [level.u for level in levels], layouts.a, kernel)
         self.b = OperandSide(B, [level.v for level in levels], layouts.b, kernel)
+        self.kind = Kind.ENCODE if kernel.precision.converts else Kind.SUM  # of a launch that only stores operands
         self.packing: tuple[Launch, ...] = ()
-        self._dtype = kernel.schedule.precision.operand
-        self._w, self._skips_padding = [level.w for level in levels], engine_for(kernel.schedule).skips_padding
+        self._dtype = kernel.precision.operand
+        self._w, self._skips_padding = [level.w for level in levels], kernel.engine.skips_padding
 
     def blocks_to_sum(self, path: Path) -> int:
         """How many blocks must be read, within the call, before this product can start."""
@@ -84,7 +84,7 @@ class Operands:
         a_jobs = self.a.store(stages)
         if self.b.is_packed:
             (jobs,) = self.b.store([[path for stage in stages for path in stage]])
-            self.packing = (Launch(tuple(jobs)),)
+            self.packing = (Launch(self.kind, tuple(jobs)),)
             return [tuple(jobs) for jobs in a_jobs]
         return [(*a, *b) for a, b in zip(a_jobs, self.b.store(stages), strict=True)]
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from subcuber.plan.ir import ACC, Combine, Launch, Program, Scope, Slot, Step, Term
+from subcuber.plan.ir import ACC, Combine, Launch, Op, Program, Scope, Slot, Term
 
-Position = tuple[int, int, int]  # launch, program, step
+Position = tuple[int, int, int]  # launch, program, op
 
 
 class _Pool:
@@ -46,10 +46,10 @@ class _Allocator:
         self.reads: dict[Slot, list[Position]] = defaultdict(list)
         for number, launch in enumerate(launches):
             for index, program in enumerate(launch.programs):
-                for at, step in enumerate(program):
-                    if isinstance(step, Combine):
+                for at, op in enumerate(program):
+                    if isinstance(op, Combine):
                         now = number, index, at
-                        for _, slot in step.terms:
+                        for _, slot in op.terms:
                             self.reads[slot].append(now)
         self.last_read_at: dict[Position, list[Slot]] = defaultdict(list)
         for slot, reads in self.reads.items():
@@ -64,25 +64,25 @@ class _Allocator:
         return launch._replace(programs=programs)
 
     def _program(self, program: Program, launch: int, index: int) -> Program:
-        steps = tuple(self._step(step, (launch, index, at)) for at, step in enumerate(program))
+        ops = tuple(self._op(op, (launch, index, at)) for at, op in enumerate(program))
         self.pools[Scope.TILE].end_program()
-        return steps
+        return ops
 
-    def _step(self, step: Step, now: Position) -> Step:
-        if not isinstance(step, Combine):
-            return step
-        terms = tuple([Term(c, self.real[slot]) for c, slot in step.terms])
+    def _op(self, op: Op, now: Position) -> Op:
+        if not isinstance(op, Combine):
+            return op
+        terms = tuple([Term(c, self.real[slot]) for c, slot in op.terms])
         # A thread reads its values of a slot before it writes any, so the target may be one of the terms' slots.
         for slot in self.last_read_at.get(now, ()):
             self._release(slot, now)
-        if not isinstance(step.target, Slot) or step.target == ACC:
-            return Combine(terms, step.target)
-        reads = self.reads[step.target]
+        if not isinstance(op.target, Slot) or op.target == ACC:
+            return Combine(terms, op.target)
+        reads = self.reads[op.target]
         is_local = not reads or reads[-1][:2] == now[:2]
-        scope = Scope.CTA if is_local and step.target.scope is Scope.TILE else step.target.scope
-        real = self.real[step.target] = Slot(scope, self.pools[scope].take())
+        scope = Scope.CTA if is_local and op.target.scope is Scope.TILE else op.target.scope
+        real = self.real[op.target] = Slot(scope, self.pools[scope].take())
         if not reads:
-            self._release(step.target, now)
+            self._release(op.target, now)
         return Combine(terms, real)
 
     def _release(self, named: Slot, now: Position) -> None:

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays.base import Description, Library
+from subcuber.runtime.arrays.base import ArrayInfo, Library
 
-__all__ = ["Description", "Library", "library_of"]
+__all__ = ["ArrayInfo", "Library", "library_of"]
 
 
 def library_of(array: object) -> Library:

@@ -28,7 +28,7 @@ def refuse_own_arithmetic(kind: type, *plain_kinds: type) -> None:
             )
 
 
-class Description(NamedTuple):
+class ArrayInfo(NamedTuple):
     """All of an array but its address, in its library's own terms, so that it is quick to make and to hash."""
 
     shape: Shape
@@ -39,7 +39,7 @@ class Description(NamedTuple):
     is_conjugated: bool = False  # a view whose values are the conjugates of those in memory
 
     @property
-    def transposed(self) -> "Description":
+    def transposed(self) -> "ArrayInfo":
         shape, strides = ((*each[:-2], each[-1], each[-2]) for each in self[:2])
         return self._replace(shape=shape, strides=strides)
 
@@ -66,15 +66,18 @@ class Library(ABC):
         return result
 
     @abstractmethod
-    def describe(self, array: Any) -> tuple[int, Description]:
+    def describe(self, array: Any) -> tuple[int, ArrayInfo]:
         """The address of the first element, and the rest."""
+
+    def address(self, array: Any) -> int:
+        return self.describe(array)[0]
 
     @abstractmethod
     def device_of(self, array: Any) -> Any:
-        """As its Description would have it."""
+        """As its ArrayInfo would have it."""
 
     def ordinal(self, device: Any) -> int | None:
-        """The number of a Description's GPU, or None for the host."""
+        """The number of an ArrayInfo's GPU, or None for the host."""
         return device
 
     @abstractmethod
@@ -101,8 +104,8 @@ class Library(ABC):
         """Whether the library's own product on a GPU is as fast as cuBLAS's, and rounds as much as is asked for."""
         return False
 
-    def matmul(self, a: Any, b: Any) -> Any:
-        """That product, as a new array in row-major order."""
+    def matmul(self, a: Any, b: Any, out: Any) -> Any:
+        """That product, in row-major order: in `out`, which shares no memory with them, or else as a new array."""
         raise NotImplementedError
 
     def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
@@ -133,6 +136,12 @@ class Library(ABC):
     def on_stream(self, stream: int, ordinal: int) -> AbstractContextManager[Any]:
         """Makes `stream` the current one for a while."""
         return nullcontext()
+
+    def entering(self, stream: int, array: Any) -> AbstractContextManager[Any]:
+        """Copies and allocations must be ordered by the stream that the kernels run on."""
+        if (ordinal := self.ordinal(self.device_of(array))) is None:
+            raise OperandError("a stream was given, but the arrays are on the host")
+        return self.on_stream(stream, ordinal)
 
     def finish(self, stream: int, ordinal: int) -> None:  # noqa: B027 (most libraries order their work by stream)
         """Called after the launches, while the operands and the workspace are still held."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cupy
 from cuda.bindings import driver
 
-from subcuber.runtime.arrays.base import Description, Library, Shape, refuse_own_arithmetic
+from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, refuse_own_arithmetic
 from subcuber.runtime.driver.device import Device, checked, get_device, is_tf32_forced
 from subcuber.spec.dtypes import F64
 from subcuber.spec.problem import ALIGNMENT, Problem
@@ -49,9 +49,9 @@ class CupyArrays(Library):
             refuse_own_arithmetic(type(array), cupy.ndarray)
         return array
 
-    def describe(self, array: Any) -> tuple[int, Description]:
+    def describe(self, array: Any) -> tuple[int, ArrayInfo]:
         data = array.data
-        return data.ptr, Description(array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT)
+        return data.ptr, ArrayInfo(array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT)
 
     def device_of(self, array: Any) -> int:
         return array.data.device_id

@@ -12,7 +12,7 @@ from cuda.core import Buffer
 from cuda.core.utils import StridedMemoryView
 
 from subcuber.errors import DeviceMemoryError, OperandError, SubcuberError
-from subcuber.runtime.arrays.base import Description, Library, Shape, row_major_strides
+from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, row_major_strides
 from subcuber.runtime.driver.device import LEGACY_STREAM, checked, get_device
 from subcuber.runtime.driver.memory import DeviceBuffer, fill_bytes, read_into
 from subcuber.spec.problem import ALIGNMENT
@@ -28,7 +28,7 @@ class _Export(NamedTuple):
     source: Any
     view: Any
     address: int
-    description: Description
+    description: ArrayInfo
 
     @property
     def nbytes(self) -> int:
@@ -66,14 +66,14 @@ class DlpackArrays(Library):
         with _producer_errors(array, "does not share its memory through DLPack"):
             view = StridedMemoryView.from_dlpack(array, NO_STREAM if ordinal is None else LEGACY_STREAM)
             strides = view.strides or row_major_strides(view.shape)
-            description = Description(view.shape, strides, view.dtype, ordinal, view.ptr % ALIGNMENT)
+            description = ArrayInfo(view.shape, strides, view.dtype, ordinal, view.ptr % ALIGNMENT)
         if not view.ptr and 0 not in view.shape:
             raise OperandError(f"a {type(array).__name__} exports elements that have no memory")
         if ordinal is not None:
             self.finish(LEGACY_STREAM, ordinal)
         return _Export(array, view, view.ptr, description)
 
-    def describe(self, array: _Export) -> tuple[int, Description]:
+    def describe(self, array: _Export) -> tuple[int, ArrayInfo]:
         return array.address, array.description
 
     def transposed(self, array: _Export, conjugates: bool) -> _Export:
@@ -148,7 +148,7 @@ class BareDlpackArrays(DlpackArrays):
             address = memory.ctypes.data
         else:
             memory, address = self.allocate(math.prod(shape) * dtype.itemsize, like)
-        description = Description(shape, row_major_strides(shape), dtype, ordinal, address % ALIGNMENT)
+        description = ArrayInfo(shape, row_major_strides(shape), dtype, ordinal, address % ALIGNMENT)
         return _Export(memory, None, address, description), address
 
     def allocate(self, size: int, like: _Export) -> tuple[DeviceBuffer, int]:

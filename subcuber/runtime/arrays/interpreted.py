@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.check.interpreter import interpret
-from subcuber.plan.derive import derive_plan
 from subcuber.runtime.params import Pointers
 from subcuber.spec.problem import Flag, Problem, Strides
 from subcuber.spec.schedule import Kernel
@@ -19,12 +19,12 @@ class InterpretedLauncher:
         self.plan, self._problem = derive_plan(kernel, problem.layouts), problem
 
     def __call__(self, pointers: Pointers, stream: int = 0, alpha: complex = 1.0, beta: complex = 0.0) -> None:
-        problem, wide = self._problem, self.plan.kernel.schedule.precision.scalar.numpy
+        problem, wide = self._problem, self.plan.kernel.precision.scalar.numpy
         a = self._matrices(pointers.a, problem.m, problem.k, problem.a)
         b = self._matrices(pointers.b, problem.k, problem.n, problem.b)
         c = self._matrices(pointers.c, problem.m, problem.n, problem.c)
         a, b = (x.conj() if problem.flags & flag else x for x, flag in ((a, Flag.CONJUGATE_A), (b, Flag.CONJUGATE_B)))
-        modulus = self.plan.kernel.schedule.modulus
+        modulus = self.plan.kernel.variant.modulus
 
         def times(factor: complex, values: np.ndarray) -> np.ndarray:
             if modulus:

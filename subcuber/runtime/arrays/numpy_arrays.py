@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays.base import Description, Library, Shape, refuse_own_arithmetic
+from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, refuse_own_arithmetic
 from subcuber.spec.problem import ALIGNMENT
 
 
@@ -22,9 +22,9 @@ class NumpyArrays(Library):
     def device_of(self, array: np.ndarray) -> None:
         return None
 
-    def describe(self, array: np.ndarray) -> tuple[int, Description]:
+    def describe(self, array: np.ndarray) -> tuple[int, ArrayInfo]:
         address = array.ctypes.data
-        return address, Description(array.shape, array.strides, array.dtype, None, address % ALIGNMENT)
+        return address, ArrayInfo(array.shape, array.strides, array.dtype, None, address % ALIGNMENT)
 
     def empty(self, shape: Shape, like: np.ndarray) -> tuple[np.ndarray, int]:
         array = np.empty(shape, like.dtype)

@@ -7,14 +7,39 @@ from typing import Any
 import torch
 
 from subcuber.errors import OperandError
-from subcuber.runtime.arrays.base import Description, Library, Shape, row_major_strides
+from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, row_major_strides
 from subcuber.runtime.driver.device import get_device, is_tf32_forced, outside_capture
 from subcuber.spec.dtypes import DTYPES, F32, DType
 from subcuber.spec.problem import ALIGNMENT, Problem, Strides
 
 TORCH_DTYPES = {getattr(torch, dtype.numpy_name): dtype for dtype in DTYPES}
 OF_DTYPES = {ours: theirs for theirs, ours in TORCH_DTYPES.items()}
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 SETTINGS = torch.backends.cuda.matmul
+
+
+def needs_dispatcher(a: torch.Tensor, b: Any, out: Any) -> bool:
+    """Whether autograd, autocast, a tracer or a tensor subclass would miss a direct launch."""
+    if is_traced():
+        return True
+    for array in (a, b, out):
+        if type(array) in PLAIN_TYPES:
+            if array.is_meta or (array.requires_grad and torch.is_grad_enabled()):
+                return True
+        elif array is not None and isinstance(array, torch.Tensor):
+            return True
+    return torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu") or torch.autograd.forward_ad._current_level >= 0
+
+
+def is_traced() -> bool:
+    """Whether anything is recording or transforming this thread's ops."""
+    return bool(
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors, the FLOP counter and the like
+        or torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)  # export's own modes
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()  # torch.jit.trace
+    )
 
 
 def pytorch_rounds_more(dtype: torch.dtype) -> bool:
@@ -46,10 +71,13 @@ class TorchTensors(Library):
             )
         return array.resolve_neg() if array.is_neg() else array
 
-    def describe(self, array: torch.Tensor) -> tuple[int, Description]:
+    def describe(self, array: torch.Tensor) -> tuple[int, ArrayInfo]:
         address = array.data_ptr()
         facts = array.shape, array.stride(), array.dtype, array.device, address % ALIGNMENT, array.is_conj()
-        return address, Description(*facts)
+        return address, ArrayInfo(*facts)
+
+    def address(self, array: torch.Tensor) -> int:
+        return array.data_ptr()
 
     def device_of(self, array: torch.Tensor) -> torch.device:
         return array.device
@@ -95,11 +123,11 @@ class TorchTensors(Library):
         is_coarse = pytorch_rounds_more(OF_DTYPES[dtype]) or (dtype.real is F32 and is_tf32_forced())
         return is_coarse == tf32
 
-    def matmul(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    def matmul(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
         if not torch._C._cuda_isCurrentStreamCapturing():
-            return torch.matmul(a, b).contiguous()
+            return torch.matmul(a, b, out=out).contiguous()
         with outside_capture():  # PyTorch makes a cuBLAS handle at each thread's first product
-            return torch.matmul(a, b).contiguous()
+            return torch.matmul(a, b, out=out).contiguous()
 
     def add_product(
         self, problem: Problem, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, alpha: complex, beta: complex

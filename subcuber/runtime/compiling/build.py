@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from subcuber.errors import SubcuberError
-from subcuber.plan.derive import derive_plan
+from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.compiler import Binary, compile_plan
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.compiling.workers import as_finished, compiler_pool
@@ -38,7 +38,7 @@ def compile_many(builds: Iterable[Build], target: str) -> dict[Build, Binary | S
             except SubcuberError as error:
                 outcomes[build] = error
                 continue
-            for part in parts:  # many guarded kernels share one standby
+            for part in parts:  # many guarded kernels share one fallback
                 if (own := Build(part.kernel, part.layouts)) not in started:
                     started.add(own)
                     pending[threads.submit(compile_plan, part, target, run_elsewhere)] = own
@@ -51,14 +51,14 @@ def compile_many(builds: Iterable[Build], target: str) -> dict[Build, Binary | S
             except SubcuberError as error:
                 outcomes[build] = error
     for build in wanted:
-        standby = derive_plan(*build).standby if isinstance(outcomes[build], Binary) else None
-        if standby and isinstance(failure := outcomes[Build(standby.kernel, standby.layouts)], SubcuberError):
+        fallback = derive_plan(*build).fallback if isinstance(outcomes[build], Binary) else None
+        if fallback and isinstance(failure := outcomes[Build(fallback.kernel, fallback.layouts)], SubcuberError):
             outcomes[build] = failure
     return {build: outcomes[build] for build in wanted}
 
 
 def _describe(kernel: Kernel) -> str:
-    if kernel.schedule.stands_by:
+    if kernel.variant.is_fallback:
         return f"{kernel.name}, as a guard's standby"
-    parts = kernel.schedule.split_k
+    parts = kernel.variant.split_k
     return f"{kernel.name}, split_k={parts}" if parts > 1 else kernel.name

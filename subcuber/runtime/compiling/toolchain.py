@@ -119,3 +119,13 @@ def _macro(header: Path, name: str, hint: str) -> int:
     if found is None:
         raise ToolchainError(f"{header} does not define {name}: {hint}")
     return int(found[1])
+
+
+def can_target(target: str) -> bool:
+    """False for a GPU that is newer than the compiler. A compiler that is missing raises."""
+    toolchain = find_toolchain()
+    try:
+        toolchain.check_target(target)
+    except ToolchainError:
+        return False
+    return True

@@ -10,6 +10,7 @@ from cuda.bindings import driver
 
 from subcuber.errors import DeviceError, DeviceMemoryError, NoDeviceError
 from subcuber.spec.gpus import gpu_with_capability, memory_rate, target_for
+from subcuber.spec.profile import profile_for
 
 # Stream 0 means either of these two, depending on how a library was built and on an environment variable of the
 # driver's bindings. So it is never passed on: `stream or LEGACY_STREAM` says what PyTorch and CuPy mean by it.
@@ -41,8 +42,9 @@ class Device:
         self.capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self.memory_rate = memory_rate(self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH"))
         self.gpu = gpu_with_capability(self.capability)
+        rate = memory_rate(self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH"))
+        self.profile = profile_for(self.name, self.gpu, self.multiprocessors, rate)
         self.target = target_for(self.capability)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(self.handle))
 

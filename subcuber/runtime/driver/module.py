@@ -43,7 +43,7 @@ def resident_ctas(device: Device, function: int, threads: int, shared_bytes: int
     return device.multiprocessors * max(each, 1)
 
 
-class Call:
+class BoundLaunch:
     """A function with its grid and its ctypes arguments, which are read anew at each launch."""
 
     def __init__(self, function: int, ctas: int, threads: int, shared_bytes: int, *arguments: Any) -> None:
@@ -62,7 +62,7 @@ def launch(function: int, ctas: int, threads: int, shared_bytes: int, stream: in
     checked(driver.cuLaunchKernel(function, ctas, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, 0))
 
 
-class _EarlyLaunch(threading.local):
+class _PdlLaunch(threading.local):
     """Does what `launch` does, but lets the kernel start before the one ahead of it ends. It must then wait itself."""
 
     CONFIG = struct.Struct("7I2PI")  # CUlaunchConfig; setting its fields one by one takes longer than a launch
@@ -80,4 +80,4 @@ class _EarlyLaunch(threading.local):
         checked(driver.cuLaunchKernelEx(config, function, arguments, 0))
 
 
-launch_early = _EarlyLaunch()
+launch_with_pdl = _PdlLaunch()

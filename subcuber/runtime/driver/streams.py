@@ -13,23 +13,23 @@ from cuda.bindings import driver
 from subcuber.runtime.driver.device import ContextKey, checked, context_key, outside_capture
 
 
-class _Pool(NamedTuple):
+class _StreamPool(NamedTuple):
     streams: dict[int, int]
     events: dict[int, Any]
 
 
-class _Loans(dict[ContextKey, _Pool]):
+class _Loans(dict[ContextKey, _StreamPool]):
     """The pools of one thread. Python drops this when the thread ends, where no driver call would be safe."""
 
-    def __init__(self, idle: defaultdict[ContextKey, list[_Pool]]) -> None:
+    def __init__(self, idle: defaultdict[ContextKey, list[_StreamPool]]) -> None:
         self._idle = idle
 
-    def __missing__(self, context: ContextKey) -> _Pool:
+    def __missing__(self, context: ContextKey) -> _StreamPool:
         idle = self._idle[context]
         with _LENDING:
             # A stream that joined a capture stays in it until the capture ends, which may be after its thread has.
             free = next((index for index, pool in enumerate(idle) if not _is_captured(pool)), None)
-            self[context] = _Pool({}, {}) if free is None else idle.pop(free)
+            self[context] = _StreamPool({}, {}) if free is None else idle.pop(free)
         return self[context]
 
     def __del__(self) -> None:
@@ -38,7 +38,7 @@ class _Loans(dict[ContextKey, _Pool]):
 
 
 class _ThisThread(threading.local):
-    def __init__(self, idle: defaultdict[ContextKey, list[_Pool]]) -> None:
+    def __init__(self, idle: defaultdict[ContextKey, list[_StreamPool]]) -> None:
         self.pools = _Loans(idle)
 
 
@@ -68,5 +68,5 @@ def is_capturing(stream: int) -> bool:
     return checked(driver.cuStreamIsCapturing(stream)) != driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
 
-def _is_captured(pool: _Pool) -> bool:
+def _is_captured(pool: _StreamPool) -> bool:
     return any(map(is_capturing, pool.streams.values()))

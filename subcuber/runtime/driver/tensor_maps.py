@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from cuda.bindings import driver
 
 from subcuber.runtime.driver.device import checked
-from subcuber.spec.engines.base import Box
+from subcuber.spec.engine import Box
 
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 RANK = 3

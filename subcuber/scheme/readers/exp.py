@@ -2,7 +2,7 @@
 
 from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import excerpt
-from subcuber.scheme.forms import Block, Form, Product, check_product, dense_row, enclosing_dims
+from subcuber.scheme.forms import BlockName, Monomial, Polynomial, check_product, dense_row, enclosing_dims
 from subcuber.scheme.limits import check_rank, check_size
 from subcuber.scheme.readers.parser import Parser
 from subcuber.scheme.readers.single_index import find_numbering
@@ -12,7 +12,7 @@ from subcuber.scheme.tables import Tables
 
 
 def read_exp(text: str, modulus: int | None) -> Tables:
-    products: list[Product] = []
+    products: list[Monomial] = []
     numbering = find_numbering(tokenize(text))
     for number, line in data_lines(text):
         tokens = tokenize(line, number)
@@ -41,10 +41,10 @@ def read_exp(text: str, modulus: int | None) -> Tables:
     return numbering.proved(tables, modulus, numbering.spell) if numbering else tables
 
 
-def _block(token: Token) -> Form:
+def _block(token: Token) -> Polynomial:
     if token.kind != "block" or not (token.block.row and token.block.col):
         raise SchemeError(f"{excerpt(token.text)} is not a, b or c with two indices that count from 1")
     letter, row, col = token.block
     if letter == "C" and not token.placed:  # with two indices, the format holds C transposed
         row, col = col, row
-    return Form.block(Block(letter, row - 1, col - 1))
+    return Polynomial.block(BlockName(letter, row - 1, col - 1))

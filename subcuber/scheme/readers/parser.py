@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import ONE, bounded, excerpt, parse_number
-from subcuber.scheme.forms import Form
+from subcuber.scheme.forms import Polynomial
 from subcuber.scheme.limits import MAX_NESTING, MAX_NUMBER_BITS
 from subcuber.scheme.readers.tokens import Token
 
-Item = TypeVar("Item")
+Parsed = TypeVar("Parsed")
 
 _ROOT = re.compile(r"(sqrt|rootof)[(\[]?[0-9]*[)\]]?")
 
@@ -19,7 +19,7 @@ _ROOT = re.compile(r"(sqrt|rootof)[(\[]?[0-9]*[)\]]?")
 class Parser:
     """A cursor over tokens. `resolve` gives the value of a block or a name."""
 
-    def __init__(self, tokens: Iterable[Token], resolve: Callable[[Token], Form], line: int = 1) -> None:
+    def __init__(self, tokens: Iterable[Token], resolve: Callable[[Token], Polynomial], line: int = 1) -> None:
         self._tokens = iter(tokens)
         self._resolve = resolve
         self._line = line
@@ -52,7 +52,7 @@ class Parser:
                 token = self._take()  # the line ended properly, so the next one is at fault
             raise SchemeError(f"unexpected {excerpt(token.text)}")
 
-    def items(self, brackets: str, item: Callable[[], Item]) -> Iterator[Item]:
+    def items(self, brackets: str, item: Callable[[], Parsed]) -> Iterator[Parsed]:
         """The members of a comma-separated list between the two characters of `brackets`."""
         opening, closing = brackets[0], brackets[1]
         self.expect(opening)
@@ -64,19 +64,19 @@ class Parser:
             if not more:
                 raise self._unexpected(f"',' or {closing!r}")
 
-    def expression(self) -> Form:
+    def expression(self) -> Polynomial:
         terms = [self._signed(self._term)]
         while self._next.kind in ("+", "-"):
             terms.append(self._signed(self._term))
-        return Form.sum(terms) if len(terms) > 1 else terms[0]
+        return Polynomial.sum(terms) if len(terms) > 1 else terms[0]
 
-    def _signed(self, operand: Callable[[], Form]) -> Form:
+    def _signed(self, operand: Callable[[], Polynomial]) -> Polynomial:
         negative = False
         while self._next.kind in ("+", "-"):
             negative ^= self._take().kind == "-"
         return operand().scaled(-ONE) if negative else operand()
 
-    def _term(self) -> Form:
+    def _term(self) -> Polynomial:
         value = self._power()
         while True:
             if self.accept("*"):
@@ -89,16 +89,16 @@ class Parser:
             else:
                 return value
 
-    def _power(self) -> Form:
+    def _power(self) -> Polynomial:
         base = self._atom()
         return _raised(base, self._signed(self._atom)) if self.accept("^") else base
 
-    def _atom(self) -> Form:
+    def _atom(self) -> Polynomial:
         if self._next.kind not in ("number", "block", "name", "("):
             raise self._unexpected("a number, a name or '('")
         token = self._take()
         if token.kind == "number":
-            return Form.number(parse_number(token.text))
+            return Polynomial.number(parse_number(token.text))
         if _ROOT.fullmatch(token.text):
             raise SchemeError(f"{token.text} makes a coefficient irrational; coefficients must be rational")
         if token.kind != "(":
@@ -123,12 +123,12 @@ class Parser:
         return SchemeError(f"expected {wanted}, but found {found}")
 
 
-def _raised(base: Form, exponent: Form) -> Form:
+def _raised(base: Polynomial, exponent: Polynomial) -> Polynomial:
     if not (base.is_number and exponent.is_number):
         raise SchemeError("only a number can be raised to a power")
     if exponent.value.denominator != 1:
         raise SchemeError("a root makes a coefficient irrational; coefficients must be rational")
     if abs(exponent.value) > MAX_NUMBER_BITS:
         raise SchemeError(f"an exponent is above the limit of {MAX_NUMBER_BITS}")
-    magnitude = Form.number(bounded(base.value ** abs(exponent.value.numerator)))
-    return magnitude if exponent.value >= 0 else Form.number(ONE) / magnitude
+    magnitude = Polynomial.number(bounded(base.value ** abs(exponent.value.numerator)))
+    return magnitude if exponent.value >= 0 else Polynomial.number(ONE) / magnitude

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from subcuber.errors import SchemeError
 from subcuber.scheme.brent import admit, count_wrong_terms
-from subcuber.scheme.forms import Block
+from subcuber.scheme.forms import BlockName
 from subcuber.scheme.limits import check_size
 from subcuber.scheme.readers.tokens import Token
 from subcuber.scheme.tables import AXES, Dims, Tables, dims_from_widths, transpose_blocks
@@ -34,13 +34,13 @@ class Numbering(NamedTuple):
             return token._replace(kind="name") if token.kind == "block" else token
         letter, index = numbered
         row, col = divmod(index - self.origins[letter], self._shape(letter)[1])
-        return token._replace(kind="block", placed=Block(letter, row + 1, col + 1))
+        return token._replace(kind="block", placed=BlockName(letter, row + 1, col + 1))
 
-    def spell(self, block: Block) -> str:
+    def spell(self, block: BlockName) -> str:
         letter, row, col = block
         return f"{letter}{row * self._shape(letter)[1] + col + self.origins[letter]}"
 
-    def proved(self, tables: Tables, modulus: int | None, spell: Callable[[Block], str]) -> Tables:
+    def proved(self, tables: Tables, modulus: int | None, spell: Callable[[BlockName], str]) -> Tables:
         """The tables in the order that makes them a matrix product. If none does, the nearest is refused."""
 
         def reading(by_columns: dict[str, bool]) -> Tables:
@@ -55,10 +55,10 @@ class Numbering(NamedTuple):
         if modulus and count_wrong_terms(reading(best)):
             best = min(orders, key=lambda order: count_wrong_terms(reading(order), modulus))
 
-        def spell_as_written(block: Block) -> str:
+        def spell_as_written(block: BlockName) -> str:
             letter, row, col = block
             rows, cols = self._shape(letter)
-            return spell(Block(letter, *divmod(col * rows + row, cols)) if best[letter] else block)
+            return spell(BlockName(letter, *divmod(col * rows + row, cols)) if best[letter] else block)
 
         admit(chosen := reading(best), modulus, spell_as_written)
         return chosen

@@ -7,7 +7,7 @@ from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import ONE, ZERO, bounded
 from subcuber.scheme.tables import Row
 
-Terms = Iterable[tuple[int, Fraction]]
+IndexedTerms = Iterable[tuple[int, Fraction]]
 
 
 class Temporaries:
@@ -17,14 +17,14 @@ class Temporaries:
         self._width = width
         self._values: list[dict[int, Fraction]] = [{index: ONE} for index in range(width)]
 
-    def define(self, terms: Terms) -> None:
+    def define(self, terms: IndexedTerms) -> None:
         self._values.append(self._combine(terms))
 
-    def expand(self, terms: Terms) -> Row:
+    def expand(self, terms: IndexedTerms) -> Row:
         total = self._combine(terms)
         return tuple(total.get(index, ZERO) for index in range(self._width))
 
-    def _combine(self, terms: Terms) -> dict[int, Fraction]:
+    def _combine(self, terms: IndexedTerms) -> dict[int, Fraction]:
         total: dict[int, Fraction] = {}
         for index, scale in terms:
             if not scale:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from subcuber.scheme.forms import Block
+from subcuber.scheme.forms import BlockName
 
 _TOKEN = re.compile(
     r"""
@@ -30,7 +30,7 @@ class Token(NamedTuple):
     kind: str
     text: str
     line: int
-    placed: Block | None = None  # for a block that is written with one index
+    placed: BlockName | None = None  # for a block that is written with one index
 
     @property
     def name(self) -> str:
@@ -38,13 +38,13 @@ class Token(NamedTuple):
         return re.sub(r"(?<![0-9])_|[{}\[\]()]", "", re.sub(r"\]\[", "_", self.text))
 
     @property
-    def block(self) -> Block:
+    def block(self) -> BlockName:
         """The block, with its indices as written."""
         if self.placed:
             return self.placed
         indices = re.findall(r"[0-9]+", self.text)
         row, col = indices if len(indices) == 2 else indices[0]
-        return Block(self.text[0].upper(), int(row), int(col))
+        return BlockName(self.text[0].upper(), int(row), int(col))
 
 
 def tokenize(text: str, line: int = 1) -> Iterator[Token]:

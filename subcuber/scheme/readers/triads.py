@@ -6,19 +6,19 @@ from fractions import Fraction
 
 from subcuber.errors import SchemeError
 from subcuber.scheme.coefficients import excerpt
-from subcuber.scheme.forms import Form
+from subcuber.scheme.forms import Polynomial
 from subcuber.scheme.limits import check_size
 from subcuber.scheme.readers.parser import Parser
 from subcuber.scheme.readers.tokens import Token, tokenize
 from subcuber.scheme.tables import Row, Tables, transpose_blocks
 
-Matrix = list[list[Fraction]]
+Grid = list[list[Fraction]]
 
 
 def read_mathematica(text: str) -> Tables:
     parser = Parser(tokenize(text), _refuse_name)
 
-    def triad() -> list[Matrix]:
+    def triad() -> list[Grid]:
         return list(parser.items("{}", lambda: _matrix(parser, "{}")))
 
     with parser.reporting_line():
@@ -43,14 +43,14 @@ def read_maple_tensor(text: str) -> Tables:
     return tables
 
 
-def _maple_triad(parser: Parser) -> list[Matrix]:
+def _maple_triad(parser: Parser) -> list[Grid]:
     parser.expect("triad", "(")
     triad = list(parser.items("[]", lambda: _maple_matrix(parser)))
     parser.expect(")")
     return triad
 
 
-def _maple_matrix(parser: Parser) -> Matrix:
+def _maple_matrix(parser: Parser) -> Grid:
     parser.expect("matrix", "(")
     rows = parser.expression().value
     parser.expect(",")
@@ -63,18 +63,18 @@ def _maple_matrix(parser: Parser) -> Matrix:
     return matrix
 
 
-def _matrix(parser: Parser, brackets: str) -> Matrix:
+def _matrix(parser: Parser, brackets: str) -> Grid:
     rows = list(parser.items(brackets, lambda: [form.value for form in parser.items(brackets, parser.expression)]))
     if len({len(row) for row in rows}) > 1:
         raise SchemeError("the rows of a matrix differ in length")
     return rows
 
 
-def _shape(matrix: Matrix) -> tuple[int, int]:
+def _shape(matrix: Grid) -> tuple[int, int]:
     return len(matrix), len(matrix[0])
 
 
-def _tables(triads: Iterable[list[Matrix]]) -> Tables:
+def _tables(triads: Iterable[list[Grid]]) -> Tables:
     products: list[list[Row]] = []
     for triad in triads:
         shapes = list(map(_shape, triad))
@@ -89,5 +89,5 @@ def _tables(triads: Iterable[list[Matrix]]) -> Tables:
     return Tables(u, v, transpose_blocks(w, m), (m, k, n))
 
 
-def _refuse_name(token: Token) -> Form:
+def _refuse_name(token: Token) -> Polynomial:
     raise SchemeError(f"{excerpt(token.text)} is not a number; a free parameter needs a rational value")

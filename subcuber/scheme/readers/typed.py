@@ -11,14 +11,14 @@ from typing import NamedTuple
 from subcuber.errors import SchemeError
 from subcuber.scheme.brent import admit
 from subcuber.scheme.coefficients import excerpt
-from subcuber.scheme.forms import Block, Form, Product, bilinear_tables, check_product, enclosing_dims
+from subcuber.scheme.forms import BlockName, Monomial, Polynomial, bilinear_tables, check_product, enclosing_dims
 from subcuber.scheme.limits import check_size
 from subcuber.scheme.readers.parser import Parser
 from subcuber.scheme.readers.single_index import find_numbering
 from subcuber.scheme.readers.tokens import Token, tokenize
 from subcuber.scheme.tables import Tables
 
-Name = Block | str
+Name = BlockName | str
 
 
 class _Definition(NamedTuple):
@@ -56,13 +56,13 @@ def _read_formulas(tokens: list[Token], modulus: int | None, commutes: bool) -> 
         tokens = list(map(numbering.place, tokens))
     written = {token.block for token in tokens if token.kind == "block"}
     # Papers count blocks from 1. Code counts from 0, and then C00 is among the formulas.
-    origin = 0 if Block("C", 0, 0) in written else 1
+    origin = 0 if BlockName("C", 0, 0) in written else 1
     definitions = _definitions(tokens)
     values = _evaluate(definitions, origin, commutes)
     m, k, n = numbering.dims if numbering else enclosing_dims(_shifted(block, -origin) for block in written)
     check_size((m, k, n), 1)
 
-    def spell(block: Block) -> str:
+    def spell(block: BlockName) -> str:
         name = letter, row, col = _shifted(block, origin)
         shown = f"{letter}{row}{col}" if max(row, col) < 10 else str(name)
         shown = numbering.spell(block) if numbering else shown
@@ -70,7 +70,7 @@ def _read_formulas(tokens: list[Token], modulus: int | None, commutes: bool) -> 
 
     outputs = {}
     for row, col in itertools.product(range(m), range(n)):
-        block = Block("C", row, col)
+        block = BlockName("C", row, col)
         form = values.get(_shifted(block, origin))
         if form is None:
             raise SchemeError(f"{spell(block)} has no formula, but the indices in the file make C {m} x {n} blocks")
@@ -99,7 +99,7 @@ def _definitions(tokens: list[Token]) -> dict[Name, _Definition]:
         while body and body[-1].kind in (",", ";", "."):
             body.pop()
         name = _name(target)
-        if isinstance(name, Block) and name.letter != "C":
+        if isinstance(name, BlockName) and name.letter != "C":
             raise SchemeError(f"line {target.line}: {_quoted(target)} is an input block; give the sum another name")
         if name in definitions:
             first = definitions[name].target.line
@@ -108,15 +108,15 @@ def _definitions(tokens: list[Token]) -> dict[Name, _Definition]:
     return definitions
 
 
-def _evaluate(definitions: dict[Name, _Definition], origin: int, commutes: bool) -> dict[Name, Form]:
-    values: dict[Name, Form] = {}
+def _evaluate(definitions: dict[Name, _Definition], origin: int, commutes: bool) -> dict[Name, Polynomial]:
+    values: dict[Name, Polynomial] = {}
 
-    def resolve(token: Token) -> Form:
+    def resolve(token: Token) -> Polynomial:
         name = _name(token)
-        if isinstance(name, Block) and name.letter != "C":
+        if isinstance(name, BlockName) and name.letter != "C":
             if min(name.row, name.col) < origin:
                 raise SchemeError(f"{_quoted(token)} has an index of 0, but C's blocks count from 1")
-            return Form.block(_shifted(name, -origin))
+            return Polynomial.block(_shifted(name, -origin))
         if name not in values:
             raise SchemeError(f"{_quoted(token)} is not defined{_hint(token)}")
         return values[name]
@@ -125,7 +125,7 @@ def _evaluate(definitions: dict[Name, _Definition], origin: int, commutes: bool)
         target, body = definitions[name]
         parser = Parser(body, resolve, target.line)
         with parser.reporting_line():
-            if isinstance(name, Block) and min(name.row, name.col) < origin:
+            if isinstance(name, BlockName) and min(name.row, name.col) < origin:
                 raise SchemeError(f"{_quoted(target)} has an index of 0, but there is no C00")
             form = parser.expression()
             parser.expect_end()
@@ -136,11 +136,11 @@ def _evaluate(definitions: dict[Name, _Definition], origin: int, commutes: bool)
     return values
 
 
-def _with_a_on_the_left(form: Form) -> Form:
-    def ordered(product: Product) -> Product:
+def _with_a_on_the_left(form: Polynomial) -> Polynomial:
+    def ordered(product: Monomial) -> Monomial:
         return tuple(sorted(product, key=lambda factor: min(block.letter for block, _ in factor)))
 
-    return Form.sum(Form(2, {ordered(product): c}) for product, c in form.terms.items())
+    return Polynomial.sum(Polynomial(2, {ordered(product): c}) for product, c in form.terms.items())
 
 
 def _hint(undefined: Token) -> str:
@@ -160,7 +160,7 @@ def _dependencies_first(definitions: dict[Name, _Definition]) -> list[Name]:
         raise SchemeError(f"line {target.line}: {_quoted(target)} is defined in terms of itself") from None
 
 
-def _products_as_written(definitions: dict[Name, _Definition], values: dict[Name, Form]) -> list[Product]:
+def _products_as_written(definitions: dict[Name, _Definition], values: dict[Name, Polynomial]) -> list[Monomial]:
     """Products that have a formula of their own, in the file's order."""
     forms = (values[name] for name in definitions)
     return [product for form in forms if form.degree == 2 and len(form.terms) == 1 for product in form.terms]
@@ -174,5 +174,5 @@ def _quoted(token: Token) -> str:
     return excerpt(token.text.upper())
 
 
-def _shifted(block: Block, by: int) -> Block:
-    return Block(block.letter, block.row + by, block.col + by)
+def _shifted(block: BlockName, by: int) -> BlockName:
+    return BlockName(block.letter, block.row + by, block.col + by)

@@ -41,7 +41,7 @@ def test_with_a_pack_a_broadcast_or_vectors(backend, level):
 
 @on_backends("torch_cpu", "torch_cuda")
 def test_the_op_gives_the_bias(backend):
-    from subcuber.api.pytorch.op import matmul_op
+    from subcuber.torch.op import matmul_op
 
     a, bias = nans(backend, 8, 8), np.arange(8, dtype=np.float16)
     assert_equal(backend.get(matmul_op(a, a, backend.put(bias), alpha=0.0)), np.tile(bias, (8, 1)))

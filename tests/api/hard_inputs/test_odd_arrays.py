@@ -16,7 +16,7 @@ def negated(tensor):
 
 
 def through_the_op(a, b, bias=None):
-    from subcuber.api.pytorch.op import matmul_op
+    from subcuber.torch.op import matmul_op
 
     return matmul_op(a, b, bias, 1)
 

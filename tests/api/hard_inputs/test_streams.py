@@ -10,7 +10,7 @@ from api.support import assert_equal, fast_matmul, generated_kernels, on_backend
 from cuda.bindings import driver
 
 import subcuber
-from subcuber.api.prepared import prepare
+from subcuber.calls.plan_cache import plan_call
 from subcuber.spec.dtypes import F32
 
 pytestmark = pytest.mark.gpu
@@ -172,7 +172,7 @@ def test_another_kernel_holds_half_of_the_multiprocessors(cupy_backend, busy_ker
 def test_the_first_call_comes_from_a_new_thread(backend, level):
     a, b = operands(*SIZE)
     left, right = backend.put(a), backend.put(b)
-    prepare.cache_clear()
+    plan_call.cache_clear()
     with ThreadPoolExecutor(4) as threads, generated_kernels() as launchers:
         calls = [threads.submit(subcuber.matmul, left, right, alpha=alpha, level=level) for alpha in range(1, 5)]
         results = [call.result(timeout=120) for call in calls]

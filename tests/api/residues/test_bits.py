@@ -8,6 +8,7 @@ from api.guarded import both_dtypes, errors_in_roundoffs, everywhere, normal, re
 from api.support import BACKENDS, on_backends
 
 import subcuber
+from subcuber.encodings.residues.moduli import moduli_of
 from subcuber.spec.dtypes import F32, F64
 
 M, N, K = 264, 280, 392
@@ -65,7 +66,7 @@ def test_other_schemes_take_moduli_that_their_denominators_allow(backend, scheme
     scheme = subcuber.load_scheme(scheme) if isinstance(scheme, str) else subcuber.Scheme.from_formulas(*scheme)
     a, b, expected = interpreted(F32)
     outcome = run(backend, a, b, level=level, scheme=scheme)
-    moduli = outcome.launcher.plan.kernel.moduli.values
+    moduli = moduli_of(outcome.launcher.plan.kernel).values
     assert outcome.is_fast and 256 in moduli and not set(excluded) & set(moduli)
     assert errors_in_roundoffs(outcome.result[::9], a[::9], b).max() < 4
     assert excluded or np.array_equal(outcome.result, expected)
@@ -95,7 +96,7 @@ def test_a_cap_changes_no_bit(backend, kind):
         capped = run(backend, a, b, kernel=residue_kernel(F64, kind), max_workspace=cap)
         assert capped.launcher.workspace_bytes <= cap
         assert_same_bits(capped, whole.result)
-        ways |= {"groups"} if capped.launcher.plan.kernel.schedule.groups > 1 else set()
+        ways |= {"groups"} if capped.launcher.plan.kernel.variant.plane_groups > 1 else set()
         ways |= {"panels"} if capped.launcher.panel.m < 1400 else set()
     assert ways == {"groups", "panels"}
     with pytest.raises(subcuber.SubcuberError, match=r"needs \d+ bytes of workspace even for the smallest"):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from api.guarded import assert_keeps_the_element_bound, both_dtypes, everywhere, normal, residue_kernel, run
 
+from subcuber.encodings.residues.moduli import moduli_for
 from subcuber.spec.dtypes import C64, C128, F32, F64
-from subcuber.spec.moduli import moduli_for
 
 pytestmark = everywhere
 

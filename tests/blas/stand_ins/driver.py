@@ -97,14 +97,14 @@ class Driver:
         return encode_tensor_map(a, low(b), low(c), d, e, f, g, h, *map(low, (i, j, k, m)))
 
     def cuLaunchKernelEx(self, config, function, arguments):
-        ctas, _, _, threads, _, _, shared_bytes, stream, _, is_early = struct.unpack(
+        ctas, _, _, threads, _, _, shared_bytes, stream, _, uses_pdl = struct.unpack(
             "7I2PI", ctypes.string_at(config, 52)
         )
         function, self._launches = self._objects[function], self._launches + 1
         if self._launches == self.failing_launch or shared_bytes > function["shared_limit"]:
             return OUT_OF_MEMORY
         details = {"source": function["source"], "ctas": ctas, "threads": threads, "shared_bytes": shared_bytes}
-        details |= read_arguments(function["source"], arguments) | ({"is_early": True} if is_early else {})
+        details |= read_arguments(function["source"], arguments) | ({"uses_pdl": True} if uses_pdl else {})
         self._events.append(("launch", function["name"], stream, details))
 
     def cuMemGetInfo_v2(self, free, total):

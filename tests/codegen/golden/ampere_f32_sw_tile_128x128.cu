@@ -49,7 +49,7 @@ __constant__ const Term<Real> kTerms[] = {
     {1, {kB, 1, 1}},
 };
 
-__constant__ const Step<Real> kSteps[] = {
+__constant__ const Op<Real> kOps[] = {
     {kProduct, 0, {0, 1}, {1, 2}, {kAccumulator, 0}},  // acc = A[0,1] @ B[1,0]
     {kCombine, 1, {2, 2}, {}, {kRegisterSlot, 0}},  // reg0 = acc
     {kProduct, 0, {2, 3}, {3, 4}, {kAccumulator, 0}},  // acc = A[0,0] @ B[0,0]
@@ -83,6 +83,8 @@ struct Plan : Buffers {
   using Element = ::Element;
   using Acc = ::Acc;
   using Real = ::Real;
+  using Epilogue = PlainEpilogue;
+  template <class Engine> using TileOrder = AllTiles<Engine>;
   using SlotElement = float;
   using SideRoutines = Routines<>;
   using OwnRoutines = Routines<>;
@@ -90,17 +92,18 @@ struct Plan : Buffers {
   static constexpr int kRegisterSlots = 2;
   static constexpr int kCtaSlots = 0, kTileSlots = 0;
   static constexpr int kBlockRows = 2, kBlockCols = 2, kPlanes = 1;
-  static constexpr bool kHasResidues = false;
+  static constexpr bool kUsesPdl = false;
+  static constexpr bool kHasScales = false;
   static constexpr bool kIsGuarded = false;
   static constexpr bool kMeasuresOnTheSide = false;
-  static constexpr bool kStandsBy = false;
+  static constexpr bool kIsFallback = false;
   static constexpr bool kIsGram = false;
   static constexpr bool kSkipsUpper = false;
   static constexpr int kFirstSkippingProgram = -1;
   static constexpr int kModulus = 0;
   static constexpr int kRepairedParts = 0;
   SUBCUBER_DEVICE static Tables<Real> tables() {
-    return {kTerms, kSteps, kPrograms, kJobs, kJobGroups};
+    return {kTerms, kOps, kPrograms, kJobs, kJobGroups};
   }
 };
 

@@ -7,6 +7,8 @@
 #include <subcuber/residues/wgmma.cuh>
 #include <subcuber/residues/decode.cuh>
 #include <subcuber/guard/repair.cuh>
+#include <subcuber/guard/scaling.cuh>
+#include <subcuber/residues/contents.cuh>
 
 using namespace subcuber;
 
@@ -18,7 +20,7 @@ struct Buffers {
   static constexpr Place kASums = Place(3);
   static constexpr Place kBSums = Place(4);
   static constexpr Place kPartials = Place(5);
-  static constexpr Place kVerdict = Place(6);
+  static constexpr Place kStatus = Place(6);
   static constexpr Place kRowMeasures = Place(7);
   static constexpr Place kColumnMeasures = Place(8);
   static constexpr Place kMarks = Place(9);
@@ -50,7 +52,7 @@ __constant__ const Term<int> kTerms[] = {
     {0, {Buffers::kPartials, 0, 0}},
 };
 
-__constant__ const Step<int> kSteps[] = {
+__constant__ const Op<int> kOps[] = {
     {kProduct, 0, {2, 3}, {3, 4}, {kAccumulator, 0}},  // acc = a_sums[0] @ b_sums[0]
     {kCombine, 0, {4, 4}, {}, {Buffers::kPartials, 0, 0}},  // partials[0] = acc
 };
@@ -168,6 +170,8 @@ struct Plan : Buffers {
   using Element = ::Element;
   using Acc = ::Acc;
   using Real = ::Real;
+  using Epilogue = guard::Epilogue;
+  template <class Engine> using TileOrder = AllTiles<Engine>;
   using SlotElement = int;
   using SideRoutines = Routines<>;
   using OwnRoutines = Routines<>;
@@ -177,10 +181,11 @@ struct Plan : Buffers {
   static constexpr int kRegisterSlots = 0;
   static constexpr int kCtaSlots = 0, kTileSlots = 0;
   static constexpr int kBlockRows = 1, kBlockCols = 1, kPlanes = 7;
-  static constexpr bool kHasResidues = true;
+  static constexpr bool kUsesPdl = true;
+  static constexpr bool kHasScales = false;
   static constexpr bool kIsGuarded = true;
   static constexpr bool kMeasuresOnTheSide = false;
-  static constexpr bool kStandsBy = false;
+  static constexpr bool kIsFallback = false;
   static constexpr bool kIsGram = false;
   static constexpr bool kSkipsUpper = false;
   static constexpr int kFirstSkippingProgram = -1;
@@ -195,17 +200,17 @@ struct Plan : Buffers {
   static constexpr double kSpareRoundoffs = -3.0;
   static constexpr double kLeastCosine = 0.015625;
   static constexpr int kMagnitudeSteps = 16;
+  using Contents = residues::Contents<Plan, 31>;
   static constexpr bool kChecksPairs = true;
-  static constexpr int kLargestUnit = 120;
+  static constexpr int kLargestScale = 0;
   static constexpr double kSquaredNorm = 2.9429796967964412e+16;
-  static constexpr double kLargeWholeNorm = 2147483648.0;
   using Chain = ::Chain;
   SUBCUBER_DEVICE static residues::Plane plane(int number) { return {kModuli[number], kCoefficients[number]}; }
   static constexpr int kLimbs = 2;
   static constexpr double kCarryRounder = 0x1.8000000000000p+52;
   SUBCUBER_DEVICE static constexpr residues::Limbs product_of_moduli() { return {0x1.a30f6de308000p+55, 0x1.e400000000000p+14}; }
   SUBCUBER_DEVICE static Tables<int> tables() {
-    return {kTerms, kSteps, kPrograms, kJobs, kJobGroups};
+    return {kTerms, kOps, kPrograms, kJobs, kJobGroups};
   }
 };
 
@@ -236,18 +241,21 @@ subcuber_mark(const __grid_constant__ Params<Plan> params, const Work work) {
 extern "C" __global__ void __launch_bounds__(128, 3)
 subcuber_encode(const __grid_constant__ Params<Plan> params, const Work work) {
   await_turn();
+  if (guard::is_switched_off(params, work)) return;
   residues::encode<Plan>(params, work);
 }
 
 extern "C" __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(384, 1)
 subcuber_products(const __grid_constant__ Params<Plan> params, const Work work) {
   await_turn();
+  if (guard::is_switched_off(params, work)) return;
   residues::run_wgmma<Plan, residues::Wgmma<4, 2>>(params, work);
 }
 
 extern "C" __global__ void __launch_bounds__(128, 8)
 subcuber_decode(const __grid_constant__ Params<Plan> params, const Work work) {
   await_turn();
+  if (guard::is_switched_off(params, work)) return;
   residues::decode<Plan>(params, work);
 }
 

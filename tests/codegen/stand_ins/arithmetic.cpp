@@ -3,8 +3,11 @@
 
 #include <subcuber/guard/cosine.cuh>
 #include <subcuber/guard/measure.cuh>
+#include <subcuber/guard/scaling.cuh>
 #include <subcuber/residues/chain.cuh>
+#include <subcuber/residues/contents.cuh>
 #include <subcuber/residues/reconstruct.cuh>
+#include <subcuber/tf32/contents.cuh>
 
 using namespace subcuber;
 
@@ -40,7 +43,7 @@ struct Device {
       Params<Own> params{};
       params.matrices[kA].cols = k;
       const guard::CosineLimits<Own> limits(params);
-      results[0] = limits.clear_tilt(), results[1] = limits.steps(), results[2] = limits.least_sample_product();
+      results[0] = limits.clear_angle(), results[1] = limits.steps(), results[2] = limits.least_sample_product();
     }
   }
 
@@ -48,9 +51,9 @@ struct Device {
   static void measure(const Real (*fours)[4], int count, guard::Measure* result) {
     if constexpr (Own::kIsGuarded) {
       guard::DigitSums<Real> sums;
-      guard::Contents<Own> contents;
+      typename Own::Contents contents;
       for (int i = 0; i < count; ++i) {
-        guard::Contents<Own> own;
+        typename Own::Contents own;
         sums.add(fours[i]), own.add(fours[i]), contents.merge(own.word);
       }
       contents.complete(*result = sums.as_measure(4.0 * count, Own::kSquaredNorm));

@@ -5,10 +5,14 @@
 
 using namespace subcuber;
 
+namespace subcuber::guard { struct Epilogue; struct NoContents; }
+namespace subcuber::residues { template <class Plan, int kLargeBits> struct Contents; }
+namespace subcuber::tf32 { struct Contents; }
+
 #include "plan.inc"
 
 template <class Own>
-constexpr bool kHasPlanes = Own::kHasResidues;
+constexpr bool kHasPlanes = std::is_same_v<decltype(kTerms[0].coefficient), int>;
 
 static Block read(Location at, int rows = 0, int cols = 0) { return ask("read", at.place, at.row + rows, at.col + cols); }
 static void write(Location at, Block value) { ask("write", at.place, at.row, at.col, value); }
@@ -50,12 +54,12 @@ static void run_job(const Job& job) {
 
 constexpr Location kOwnSum{kAccumulator, 0, 0};
 
-static void run_steps(Range steps) {
-  for (const auto* step = kSteps + steps.first; step < kSteps + steps.end; ++step) {
-    Block value = sum_of(step->terms);
-    if (step->operation == kProduct) value = ask("multiply", value, sum_of(step->b_terms));
-    if (step->keep != 0) value = step->keep * read(kOwnSum) + value;
-    Location target = step->operation == kProduct ? kOwnSum : step->target;
+static void run_ops(Range ops) {
+  for (const auto* op = kOps + ops.first; op < kOps + ops.end; ++op) {
+    Block value = sum_of(op->terms);
+    if (op->kind == kProduct) value = ask("multiply", value, sum_of(op->b_terms));
+    if (op->keep != 0) value = op->keep * read(kOwnSum) + value;
+    Location target = op->kind == kProduct ? kOwnSum : op->target;
     if (target.place >= kA) target.place = Plan::kResults;
     write(target, value);
   }
@@ -63,18 +67,18 @@ static void run_steps(Range steps) {
 
 // What a Chain drives. The table's rows only name the blocks.
 struct Tile {
-  const std::remove_extent_t<decltype(kSteps)>* steps;
+  const std::remove_extent_t<decltype(kOps)>* ops;
 
-  void multiply(int step, bool accumulate) {
-    const Block value = ask("multiply", read(kTerms[steps[step].terms.first].source), read(kTerms[steps[step].b_terms.first].source));
+  void multiply(int op, bool accumulate) {
+    const Block value = ask("multiply", read(kTerms[ops[op].terms.first].source), read(kTerms[ops[op].b_terms.first].source));
     write(kOwnSum, accumulate ? read(kOwnSum) + value : value);
   }
   template <class... Terms> void assign(Terms... terms) { write(kOwnSum, (Block(terms) + ...)); }
   template <int kNumber, class... Terms>
   void keep(residues::Slot<kNumber>, Terms... terms) { write({kRegisterSlot, kNumber, 0}, (Block(terms) + ...)); }
   template <class... Terms>
-  void store(int step, Terms... terms) {
-    write({Plan::kResults, steps[step].target.row, steps[step].target.col}, (Block(terms) + ...));
+  void store(int op, Terms... terms) {
+    write({Plan::kResults, ops[op].target.row, ops[op].target.col}, (Block(terms) + ...));
   }
 };
 
@@ -89,10 +93,10 @@ static void run(const Work& work, int first_plane, int planes) {
     }
     for (int program = work.first_program + work.programs - 1; program >= work.first_program; --program) {
       if constexpr (kHasPlanes<Own>) {
-        Tile tile{kSteps + kPrograms[program].first};
+        Tile tile{kOps + kPrograms[program].first};
         Own::Chain::run(tile);
       } else {
-        run_steps(kPrograms[program]);
+        run_ops(kPrograms[program]);
       }
       ask("end_program");
     }
@@ -106,7 +110,7 @@ template <class... Each>
 static void declare(BufferList<Each...>) {
   (ask("declare", sizeof(typename Each::Element), Each::kLayout, Each::kSide, Each::kGridCols, Each::kIsReused,
        Each::kIsTiled), ...);
-  ask("declare_plan", Plan::kPlanes, Plan::kStandsBy, Plan::kRegisterSlots, Plan::kCtaSlots, Plan::kTileSlots);
+  ask("declare_plan", Plan::kPlanes, Plan::kIsFallback, Plan::kRegisterSlots, Plan::kCtaSlots, Plan::kTileSlots);
 }
 
 template <class Own>

@@ -16,7 +16,7 @@ struct Coord {
 // still be writing the value. So a kernel that has that wait takes ordinary loads.
 template <class Plan, class T>
 SUBCUBER_DEVICE T load_input(const T* address) {
-  if constexpr (Plan::kIsGuarded || Plan::kStandsBy) return __ldca(address);
+  if constexpr (Plan::kUsesPdl) return __ldca(address);
   else return __ldg(address);
 }
 

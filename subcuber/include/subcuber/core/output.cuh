@@ -1,10 +1,19 @@
 // The last arithmetic before a value goes to C: the one place where alpha and beta apply.
 #pragma once
 
+#include <subcuber/core/matrix_access.cuh>
 #include <subcuber/core/scalars.cuh>
-#include <subcuber/guard/scaling.cuh>
 
 namespace subcuber {
+
+// A Plan's Epilogue says how results are scaled back, and which elements of C a later launch will compute again.
+struct PlainEpilogue {
+  template <class Plan> SUBCUBER_DEVICE static bool scales_back(const Params<Plan>&, Coord) { return false; }
+  template <class Plan, class Values>
+  SUBCUBER_DEVICE static Values scaled_back(const Params<Plan>&, int, Coord, Values values) { return values; }
+  template <class Plan> SUBCUBER_DEVICE static bool has_marks(const Params<Plan>&) { return false; }
+  template <class Plan> SUBCUBER_DEVICE static bool is_marked(const Params<Plan>&, int, Coord) { return false; }
+};
 
 template <class Plan>
 SUBCUBER_DEVICE bool has_factor(const Params<Plan>& params) {
@@ -24,16 +33,14 @@ SUBCUBER_DEVICE bool has_addend(const Params<Plan>& params) {
 }
 
 // An element in a marked line keeps the caller's value, which the repair will multiply by beta.
-template <bool kIsRepair = false, class Plan, class Acc, int N>
+template <class Epilogue, class Plan, class Acc, int N>
 SUBCUBER_DEVICE Vector<Acc, N> plus_addend(const Params<Plan>& params, int batch, Coord at,
                                            const Vector<Acc, N>& values) {
   const Vector<Acc, N> addends = Cursor<Plan, kC>(params.addend, batch, at).template load<N>();
   Vector<Acc, N> sums = values + scalar_as<Acc>(params.beta) * addends;
-  if constexpr (Plan::kRepairedParts > 0 && !kIsRepair) {
-    if (guard::verdict(params)->marked) {
-      SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
-        if (guard::is_marked(params, batch, at + Coord{0, i})) sums[i] = addends[i];
-      }
+  if (Epilogue::has_marks(params)) {
+    SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
+      if (Epilogue::is_marked(params, batch, at + Coord{0, i})) sums[i] = addends[i];
     }
   }
   return sums;
@@ -83,24 +90,22 @@ SUBCUBER_DEVICE void store_in_triangle(const Params<Plan>& params, int batch, Co
 }
 
 // One element of a Gram matrix, in any case. Those above the diagonal are dropped: their mirror images store them.
-template <bool kIsRepair, class Plan, class Acc>
+template <class Epilogue, class Plan, class Acc>
 SUBCUBER_DEVICE void store_with_mirror_image(const Params<Plan>& params, int batch, Coord at, Acc value) {
   if (at.col > at.row) return;
-  if constexpr (Plan::kRepairedParts > 0 && !kIsRepair) {
-    if (guard::verdict(params)->marked && guard::is_marked(params, batch, at)) return;
-  }
+  if (Epilogue::has_marks(params) && Epilogue::is_marked(params, batch, at)) return;
   SUBCUBER_NO_UNROLL for (int is_image = 0; is_image <= (at.col != at.row); ++is_image) {
     store_in_triangle(params, batch, at, value, is_image);
   }
 }
 
 // Neighbours in a row of the product, from `at` on.
-template <bool kIsRepair = false, class Plan, class Acc, int N>
+template <class Plan, class Epilogue = typename Plan::Epilogue, class Acc, int N>
 SUBCUBER_DEVICE void store_output(const Params<Plan>& params, int batch, Coord at, Vector<Acc, N> values) {
   if constexpr (Plan::kIsGram) {
     if (N == 1 || at.col + N > at.row || !mirrors_plainly(params)) {
       SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
-        store_with_mirror_image<kIsRepair>(params, batch, at + Coord{0, i}, values[i]);
+        store_with_mirror_image<Epilogue>(params, batch, at + Coord{0, i}, values[i]);
       }
       return;
     }
@@ -112,7 +117,7 @@ SUBCUBER_DEVICE void store_output(const Params<Plan>& params, int batch, Coord a
     values = whole_output(params, batch, at, values);
   } else {
     values = times_alpha(params, values);
-    if (!Plan::kIsGram && has_addend(params)) values = plus_addend<kIsRepair>(params, batch, at, values);
+    if (!Plan::kIsGram && has_addend(params)) values = plus_addend<Epilogue>(params, batch, at, values);
   }
   Cursor<Plan, kC>(params.matrices[kC], batch, at).store(values);
 }

@@ -34,7 +34,7 @@ struct Arguments {
   Matrix addend;  // what beta multiplies: C itself, or a row of biases
   Scalar alpha, beta;
   int block_m, block_n, block_k, batch;
-  int band;  // tiles are visited in bands of this many rows of clusters
+  int raster_rows;  // tiles are visited in raster groups of this many rows of clusters
   int flags;
 };
 
@@ -43,7 +43,7 @@ struct Params : Arguments<Plan::kTensorMaps, Plan::kBuffers> {};
 
 // One launch's share of the tables, and the planes that it runs them in.
 struct Work {
-  int first_program, programs, first_group, groups, first_plane, planes;
+  int first_program, programs, first_job_group, job_groups, first_plane, planes;
 };
 
 #ifdef __CUDACC__

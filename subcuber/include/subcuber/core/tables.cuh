@@ -45,14 +45,14 @@ struct Term {
   Location source;
 };
 
-enum Operation { kProduct, kCombine };
+enum OpKind { kProduct, kCombine };
 
 // kProduct: accumulator = keep * accumulator + sum(terms) x sum(b_terms), where keep is 0 or 1. The target's row and
 // column name a block of C: a tile that is all padding there does not need the product.
 // kCombine: target = keep * accumulator + sum(terms).
 template <class Acc>
-struct Step {
-  Operation operation;
+struct Op {
+  OpKind kind;
   Acc keep;
   Range terms, b_terms;
   Location target;
@@ -73,11 +73,16 @@ struct JobGroup {
 template <class Acc>
 struct Tables {
   const Term<Acc>* terms;
-  const Step<Acc>* steps;
-  const Range* programs;  // of steps
+  const Op<Acc>* ops;
+  const Range* programs;  // of ops
   const Job* jobs;
   const JobGroup* job_groups;
 };
+
+// The policies that a Plan may name. core/output.cuh and programs/items.cuh define them.
+struct PlainEpilogue;
+template <class Engine> struct AllTiles;
+template <class Engine> struct LowerTiles;
 
 template <int kNumber, class Routine> struct Numbered {};
 template <class... Entries> struct Routines { static constexpr int kCount = sizeof...(Entries); };

@@ -1,4 +1,4 @@
-// Finds the units of a Plan that measures on the side. Lines at the same place in their blocks are summed with each
+// Finds the scales of a Plan that measures on the side. Lines at the same place in their blocks are summed with each
 // other, and each is scaled to the norm of the first of them, unless it is near that already. So the first block never
 // changes, and the products that have already run on it stay right. plan/guard.py says what each limit is for.
 #pragma once
@@ -26,12 +26,12 @@ SUBCUBER_DEVICE void balance_places(const Params<Plan>& params, int batch, int f
 
   const int k = params.matrices[kA].cols;
   const float least = float(Plan::kLeastRms * Plan::kLeastRms) * max(k, Plan::kLeastLength);
-  bool is_trusted = true, is_scaled = false, has_units = false;
+  bool is_trusted = true, is_scaled = false, has_scales = false;
   float first = 0, largest = 0;
   SUBCUBER_UNROLL for (int b = 0; b < kBlocks; ++b) {
     SUBCUBER_UNROLL for (int other = 1; other < 32; ++other) sums[b] += shares[b][other][lane];
     const int line = first_place + lane + b * apart;
-    float unit = 0;
+    float scale = 0;
     if (sums[b] != 0) {
       if (first == 0) first = sums[b];
       const float size = log2f(sums[b]) / 2, gap = log2f(first) / 2 - size;
@@ -39,16 +39,16 @@ SUBCUBER_DEVICE void balance_places(const Params<Plan>& params, int batch, int f
       const float exponent = fabsf(gap) <= float(Plan::kEvenGap) ? 0 : fminf(rintf(gap), room);
       is_trusted &= sums[b] >= least && sums[b] <= float(Plan::kLargestNorm * Plan::kLargestNorm) && gap - exponent <= 1;
       is_scaled |= exponent != 0;
-      unit = power_of_two<float>(-int(exponent));
+      scale = power_of_two<float>(-int(exponent));
       largest = fmaxf(largest, sums[b]);
     }
-    has_units |= unit != 1 && line < line_count<kSide>(params);
-    units<kSide>(params, batch)[line] = unit;
+    has_scales |= scale != 1 && line < line_count<kSide>(params);
+    scales<kSide>(params, batch)[line] = scale;
   }
 
-  Verdict* all = verdict(params);
+  Status* all = status(params);
   if (is_scaled) all->is_scaled[kSide] = 1;
-  if (has_units) all->has_units = 1;
+  if (has_scales) all->has_scales = 1;
   // The largest row and column must not have an error that could overflow C. Of the two warps that hold them, at
   // least one sees what the other found. Floats that are not negative are ordered as their bits are.
   const unsigned top = __reduce_max_sync(~0u, __float_as_uint(largest));

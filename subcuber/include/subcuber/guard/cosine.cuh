@@ -18,13 +18,13 @@ class CosineLimits {
     needed_ = roundoffs > 0 ? fminf(float(Plan::kLoss) * sqrtf(k_) / roundoffs, 2) : 2;
   }
 
-  // The angle between two lines is at most the sum of their tilts. Up to this sum, they need no check.
-  SUBCUBER_DEVICE float clear_tilt() const {
+  // The angle between two lines is at most the sum of their angles. Up to this sum, they need no check.
+  SUBCUBER_DEVICE float clear_angle() const {
     return acosf(fminf(fmaxf(needed_, Plan::kLeastCosine), 1)) - float(kSlack);
   }
 
   SUBCUBER_DEVICE bool is_in_doubt(const Measure& row, const Measure& col) const {
-    return row.tilt + col.tilt > clear_tilt() && (row.traits | col.traits) & kLosesDigits;
+    return row.angle + col.angle > clear_angle() && (row.traits | col.traits) & kLosesDigits;
   }
 
   // A sampled magnitude is a whole number of these steps in the line's norm, rounded down.
@@ -50,7 +50,7 @@ SUBCUBER_DEVICE float largest_over_lines(const Params<Plan>& params, int first_e
   float largest = -infinity();
   _Pragma("unroll 4") for (size_t i = threadIdx.x; i < count; i += blockDim.x) {
     const Measure measure = all[i];
-    if (isfinite(measure.tilt)) largest = fmaxf(largest, value(measure));
+    if (isfinite(measure.angle)) largest = fmaxf(largest, value(measure));
   }
   const auto over_warp = [](float own) {
     SUBCUBER_UNROLL for (int bit = 1; bit < 32; bit *= 2) own = fmaxf(own, __shfl_xor_sync(~0u, own, bit));

@@ -10,7 +10,7 @@ SUBCUBER_DEVICE void mark_line(const Params<Plan>& params, int batch, int line) 
   const Marks own = marks<kSide>(params, batch);
   if (__ldcg(own.flags + line) || atomicExch(own.flags + line, 1)) return;
   own.list[atomicAdd(own.count, 1)] = line;
-  atomicAdd(&verdict(params)->marked, static_cast<unsigned long long>(line_count<kSide == kA ? kB : kA>(params)));
+  atomicAdd(&status(params)->marked, static_cast<unsigned long long>(line_count<kSide == kA ? kB : kA>(params)));
 }
 
 // The base-2 logarithm of a line's own norm.
@@ -22,7 +22,7 @@ SUBCUBER_DEVICE void mark_by_measure(const Params<Plan>& params, int batch, unsi
                                      float largest_size) {
   for (unsigned line = first; line < line_count<kSide>(params); line += step) {
     const Measure measure = measure_of<kSide>(params, batch, line);
-    if (isfinite(measure.tilt) ? size_of(measure) > largest_size : measure.tilt > 0) {
+    if (isfinite(measure.angle) ? size_of(measure) > largest_size : measure.angle > 0) {
       mark_line<kSide>(params, batch, line);
     }
   }
@@ -59,7 +59,7 @@ SUBCUBER_DEVICE void mark(const Params<Plan>& params, const Work&) {
   const unsigned longer = max(line_count<kA>(params), line_count<kB>(params)), teams = gridDim.x / sharers;
   for (unsigned batch = blockIdx.x / sharers; batch < params.batch && first < longer; batch += teams) {
     float largest_row = infinity(), largest_col = largest_row;
-    if constexpr (!Plan::kHasResidues) {
+    if constexpr (Plan::kHasScales) {
       // A scheme's rounding error goes by the lines' norms, even where the element itself is small. If that of the
       // largest row and column could overflow C, each side gives up half of the excess.
       const double error = Plan::kRowConstant * (Plan::kRoundoff + params.matrices[kA].cols * Plan::kScalarRoundoff);
@@ -73,7 +73,7 @@ SUBCUBER_DEVICE void mark(const Params<Plan>& params, const Work&) {
     mark_by_measure<kB>(params, batch, first + threadIdx.x, sharers * blockDim.x, largest_col);
   }
   if constexpr (Plan::kChecksPairs) {
-    if (verdict(params)->has_doubt) mark_failures(params);
+    if (status(params)->has_doubt) mark_failures(params);
   }
 }
 

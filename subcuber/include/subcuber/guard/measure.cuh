@@ -6,7 +6,7 @@
 // are what is left when a larger element moves the window up by one.
 #pragma once
 
-#include <subcuber/guard/contents.cuh>
+#include <subcuber/guard/state.cuh>
 
 namespace subcuber::guard {
 
@@ -65,24 +65,33 @@ class DigitSums {
   unsigned long long high_sum_ = 0, high_squares_ = 0;
 };
 
+// A Plan's Contents finds what a line holds, beyond its size, for the check of pairs. Each thread sums up its own
+// elements in one word, and the words of a line are then merged.
+struct NoContents {
+  unsigned word = 0;
+  SUBCUBER_DEVICE void merge(unsigned) {}
+  template <class Values> SUBCUBER_DEVICE void add(const Values&) {}
+  SUBCUBER_DEVICE void complete(Measure&) const {}
+};
+
 // For each of the 32 lines, what each of its 32 threads found.
 struct MeasureExchange {
   unsigned tops[32][33], contents[32][33];
   unsigned long long sums[32][33], squares[32][33];
 };
 
-// Units are needed for the padding too.
+// Scales are needed for the padding too.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE int lines_to_measure(const Params<Plan>& params) {
-  return Plan::kHasResidues ? line_count<kSide>(params) : kBlocksAcross<Plan, kSide> * lines_in_block<kSide>(params);
+  return !Plan::kHasScales ? line_count<kSide>(params) : kBlocksAcross<Plan, kSide> * lines_in_block<kSide>(params);
 }
 
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE void record(const Params<Plan>& params, int batch, int line, Measure measure) {
-  if constexpr (!Plan::kHasResidues) {
-    if (measure.exponent < -Plan::kLargestUnit) measure = {0, 0, infinity()};
-    const auto unit = isfinite(measure.tilt) ? power_of_two<typename Plan::Acc>(-measure.exponent) : 0;
-    if (line < lines_to_measure<kSide>(params)) units<kSide>(params, batch)[line] = unit;
+  if constexpr (Plan::kHasScales) {
+    if (measure.exponent < -Plan::kLargestScale) measure = {0, 0, infinity()};
+    const auto scale = isfinite(measure.angle) ? power_of_two<typename Plan::Acc>(-measure.exponent) : 0;
+    if (line < lines_to_measure<kSide>(params)) scales<kSide>(params, batch)[line] = scale;
   }
   if (line < line_count<kSide>(params)) measures<kSide>(params, batch)[line] = measure;
 }
@@ -97,7 +106,7 @@ SUBCUBER_DEVICE void measure_lines(const Params<Plan>& params, int batch, int fi
   const int line = lines.run_along_k() ? warp : lane, start = lines.run_along_k() ? lane : warp;
 
   DigitSums<Real> own;
-  Contents<Plan> contents;
+  typename Plan::Contents contents;
   long long offset = (first_line + line) * lines.line_stride + start * lines.k_stride;
   int left = first_line + line < lines.count ? lines.length - start : 0;
   SUBCUBER_NO_UNROLL for (; left > 0; left -= 32 * kInFlight) {
@@ -137,9 +146,9 @@ SUBCUBER_DEVICE void clear_marks(const Params<Plan>& params) {
     static_cast<int*>(all.data)[i] = 0;
   }
   if (blockIdx.x + threadIdx.x == 0) {
-    Verdict fresh{};
+    Status fresh{};
     if constexpr (Plan::kRepairedParts > 0) fresh.limit = size_t(c.rows) * c.cols * params.batch / Plan::kRepairedParts;
-    *verdict(params) = fresh;
+    *status(params) = fresh;
   }
 }
 
@@ -147,7 +156,7 @@ SUBCUBER_DEVICE void clear_marks(const Params<Plan>& params) {
 template <class Plan>
 SUBCUBER_DEVICE void measure(const Params<Plan>& params, const Work& work) {
   __shared__ MeasureExchange exchange;
-  const bool takes_a = work.first_group == kA, takes_b = work.first_group + work.groups > kB;
+  const bool takes_a = work.first_job_group == kA, takes_b = work.first_job_group + work.job_groups > kB;
   if (takes_a) clear_marks(params);
   const unsigned a_sets = (lines_to_measure<kA>(params) + 31) / 32, b_sets = (lines_to_measure<kB>(params) + 31) / 32;
   const unsigned a_total = takes_a * a_sets * (params.matrices[kA].batch_stride ? params.batch : 1);

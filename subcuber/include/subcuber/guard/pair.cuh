@@ -40,7 +40,7 @@ SUBCUBER_DEVICE void record_failures(const Params<Plan>& params, int batch, cons
 
 template <class Plan>
 SUBCUBER_DEVICE void pair(const Params<Plan>& params, const Work&) {
-  if (!verdict(params)->has_doubt) return;
+  if (!status(params)->has_doubt) return;
   constexpr int kSide = residues::kChunkSide;
   constexpr int kParts = kPartsOf<typename Plan::Acc>;
   __shared__ Measure lines[2][kSide];
@@ -55,8 +55,8 @@ SUBCUBER_DEVICE void pair(const Params<Plan>& params, const Work&) {
     int line = own + (is_row ? tile.row : tile.col);
     if (is_row && line < line_count<kA>(params)) line = marks<kA>(params, batch).order[line];
     Measure measure = is_row ? measure_of<kA>(params, batch, line) : measure_of<kB>(params, batch, line);
-    if (!isfinite(measure.tilt) || line >= (is_row ? line_count<kA>(params) : line_count<kB>(params))) {
-      measure.tilt = -infinity();
+    if (!isfinite(measure.angle) || line >= (is_row ? line_count<kA>(params) : line_count<kB>(params))) {
+      measure.angle = -infinity();
     }
     __syncthreads();  // the tile before may still be recording its rows
     lines[!is_row][own] = measure;

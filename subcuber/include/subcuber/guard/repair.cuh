@@ -3,6 +3,7 @@
 
 #include <subcuber/core/output.cuh>
 #include <subcuber/guard/repair_sums.cuh>
+#include <subcuber/guard/scaling.cuh>
 
 namespace subcuber::guard {
 
@@ -80,7 +81,7 @@ SUBCUBER_DEVICE void multiply_lines(const Params<Plan>& params, int batch, LineA
       if (marks<kA>(params, batch).flags[other]) continue;
     }
     const Coord at = kSide == kA ? Coord{line, other} : Coord{other, line};
-    store_output<true>(params, batch, at, Vector<Acc, 1>{results[e]});
+    store_output<Plan, PlainEpilogue>(params, batch, at, Vector<Acc, 1>{results[e]});
   }
 }
 
@@ -102,7 +103,7 @@ SUBCUBER_DEVICE void repair_side(const Params<Plan>& params, int batch, unsigned
 
 template <class Plan>
 SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work& work) {
-  if (!verdict(params)->marked || is_switched_off(params, work)) return;
+  if (!status(params)->marked || is_switched_off(params, work)) return;
   __shared__ RepairTiles<typename Plan::Acc> tiles;
   unsigned dealt = 0;
   SUBCUBER_NO_UNROLL for (int batch = 0; batch < params.batch; ++batch) {

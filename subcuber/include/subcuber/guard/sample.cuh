@@ -41,16 +41,16 @@ SUBCUBER_DEVICE void store_magnitudes(const Params<Plan>& params, float steps) {
   }
 }
 
-// Two lines with tilts up to `even_tilt`, or that lose no digits, are never in doubt. Listing the other rows first puts
+// Two lines with angles up to `even_angle`, or that lose no digits, are never in doubt. Listing the other rows first puts
 // a few scattered ones into a few tiles of the pairs' product, which can then skip the rest. The order changes no mark.
 template <class Plan>
-SUBCUBER_DEVICE void order_rows(const Params<Plan>& params, float even_tilt) {
+SUBCUBER_DEVICE void order_rows(const Params<Plan>& params, float even_angle) {
   const size_t m = line_count<kA>(params), threads = size_t(gridDim.x) * blockDim.x;
   for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < m * params.batch; i += threads) {
     const int batch = i / m, row = i % m;
     const Marks own = marks<kA>(params, batch);
     const Measure measure = measure_of<kA>(params, batch, row);
-    const bool is_even = measure.tilt <= even_tilt || !(measure.traits & kLosesDigits);
+    const bool is_even = measure.angle <= even_angle || !(measure.traits & kLosesDigits);
     // A warp's rows take their places together, so that they stay neighbours.
     const unsigned alike = __match_any_sync(__activemask(), 2 * batch + is_even), lane = threadIdx.x % 32;
     const int leader = __ffs(alike) - 1, count = __popc(alike);
@@ -62,17 +62,17 @@ SUBCUBER_DEVICE void order_rows(const Params<Plan>& params, float even_tilt) {
 template <class Plan>
 SUBCUBER_DEVICE void sample(const Params<Plan>& params, const Work&) {
   const CosineLimits<Plan> limits(params);
-  const auto tilt = [](const Measure& measure) { return measure.tilt; };
-  const float rows = largest_over_lines<kA>(params, 0, params.batch, tilt);
-  const float cols = largest_over_lines<kB>(params, 0, params.batch, tilt);
-  if (rows + cols <= limits.clear_tilt()) return;
-  const auto lossy_tilt = [](const Measure& measure) { return measure.traits & kLosesDigits ? measure.tilt : -infinity(); };
-  if (largest_over_lines<kA>(params, 0, params.batch, lossy_tilt) + cols <= limits.clear_tilt() &&
-      rows + largest_over_lines<kB>(params, 0, params.batch, lossy_tilt) <= limits.clear_tilt()) {
+  const auto angle = [](const Measure& measure) { return measure.angle; };
+  const float rows = largest_over_lines<kA>(params, 0, params.batch, angle);
+  const float cols = largest_over_lines<kB>(params, 0, params.batch, angle);
+  if (rows + cols <= limits.clear_angle()) return;
+  const auto lossy_angle = [](const Measure& measure) { return measure.traits & kLosesDigits ? measure.angle : -infinity(); };
+  if (largest_over_lines<kA>(params, 0, params.batch, lossy_angle) + cols <= limits.clear_angle() &&
+      rows + largest_over_lines<kB>(params, 0, params.batch, lossy_angle) <= limits.clear_angle()) {
     return;
   }
-  if (blockIdx.x + threadIdx.x == 0) verdict(params)->has_doubt = 1;
-  order_rows(params, limits.clear_tilt() / 2);
+  if (blockIdx.x + threadIdx.x == 0) status(params)->has_doubt = 1;
+  order_rows(params, limits.clear_angle() / 2);
   store_magnitudes<kA>(params, limits.steps());
   store_magnitudes<kB>(params, limits.steps());
 }

@@ -87,13 +87,13 @@ SUBCUBER_DEVICE void sum_and_measure(const Params<Plan>& params, const Job& job,
   }
 }
 
-// This warp's share of the jobs of a call's first launch, which also clears the verdict.
+// This warp's share of the jobs of a call's first launch, which also clears the status.
 template <class Plan>
 SUBCUBER_DEVICE void run_measuring_jobs(const Params<Plan>& params, const Work& work, unsigned warp, unsigned warps) {
-  if (work.groups && warp == 0 && threadIdx.x % 32 == 0) {
-    Verdict fresh{};
+  if (work.job_groups && warp == 0 && threadIdx.x % 32 == 0) {
+    Status fresh{};
     fresh.finished = {params.block_m, params.block_n};
-    *verdict(params) = fresh;
+    *status(params) = fresh;
   }
   for_each_job_group<Plan>(typename Plan::SideRoutines(), work, [&](auto routine, Range jobs) SUBCUBER_INLINE {
     sum_and_measure<Plan, decltype(routine)>(params, Plan::tables().jobs[jobs.first], warp, warps);

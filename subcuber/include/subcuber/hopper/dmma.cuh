@@ -6,7 +6,7 @@
 
 #include <cute/arch/mma_sm90.hpp>
 
-#include <subcuber/hopper/ring.cuh>
+#include <subcuber/hopper/pipeline.cuh>
 #include <subcuber/core/matrix_access.cuh>
 
 namespace subcuber::hopper {
@@ -19,7 +19,7 @@ class Dmma : public Shape {
   using Pair = Vector<double, 2>;
 
  public:
-  using Ring = hopper::Ring<Shape>;
+  using Pipeline = hopper::Pipeline<Shape>;
   static constexpr int kAccumulators = 8 * kStrips, kReleases = 8 * Shape::kCluster, kSideRegisters = 72, kRun = 2;
   static constexpr int kChunkBytes = Shape::kBesideJobs ? 64 : 128;
 
@@ -29,12 +29,12 @@ class Dmma : public Shape {
   SUBCUBER_DEVICE static constexpr Coord run_offset(int run) { return {run / 4 * 8 + run % 2, run / 2 % 2 * 16}; }
   SUBCUBER_DEVICE static constexpr int run_index(int run, int element) { return run / 2 * 4 + run % 2 + 2 * element; }
 
-  SUBCUBER_DEVICE static void load_stage(Ring& ring, const Operand& a, const Operand& b, int k) {
-    ring.load(a, a.k + k, a.side, ring.a(ring.stage()));
-    ring.template load_b<Shape::kTileN / 16>(b, [&](int box) { return int2{b.side + 16 * box, b.k + k}; });
+  SUBCUBER_DEVICE static void load_stage(Pipeline& pipeline, const TmaOperand& a, const TmaOperand& b, int k) {
+    pipeline.load(a, a.k + k, a.line, pipeline.a(pipeline.stage()));
+    pipeline.template load_b<Shape::kTileN / 16>(b, [&](int box) { return int2{b.line + 16 * box, b.k + k}; });
   }
 
-  SUBCUBER_DEVICE Dmma(Ring& ring, int thread) : ring_(ring), thread_(thread) {}
+  SUBCUBER_DEVICE Dmma(Pipeline& pipeline, int thread) : pipeline_(pipeline), thread_(thread) {}
 
   SUBCUBER_DEVICE void multiply(double (&accumulators)[kAccumulators], int k_tiles, bool accumulate) {
     if (!accumulate) {
@@ -44,9 +44,9 @@ class Dmma : public Shape {
     // the second, which under the 128-byte swizzle leaves no bank conflict on either operand.
     const unsigned thread = opaque(thread_);
     const int warp = thread / 32, quad = thread % 32 / 4, k_pair = (0x6530 >> (thread % 4 * 4)) & 7;
-    const uint32_t a_base = opaque(cute::cast_smem_ptr_to_uint(ring_.a(0)) +
+    const uint32_t a_base = opaque(cute::cast_smem_ptr_to_uint(pipeline_.a(0)) +
                                    (warp / 4 * 8 * kStrips + quad) * kLineBytes + (k_pair ^ quad) * 16);
-    const uint32_t b_base = opaque(cute::cast_smem_ptr_to_uint(ring_.b(0)) + warp % 4 * 2 * kBoxBytes +
+    const uint32_t b_base = opaque(cute::cast_smem_ptr_to_uint(pipeline_.b(0)) + warp % 4 * 2 * kBoxBytes +
                                    2 * k_pair * kLineBytes + (quad ^ (2 * k_pair & 7)) * 16);
     const auto load_a = [&](int stage, int half, int strip) {
       return load_shared<double>(((a_base + stage * Shape::kABytes) ^ (16 * half)) + strip * 8 * kLineBytes);
@@ -60,16 +60,16 @@ class Dmma : public Shape {
     constexpr int kFetchB = kStrips > 4 ? kStrips - 5 : 0;
     Pair a[4], b[2][4];
     int finished = -1;
-    ring_.wait_until_full();
-    SUBCUBER_UNROLL for (int part = 0; part < 4; ++part) b[0][part] = load_b(ring_.stage(), 0, part);
-    SUBCUBER_UNROLL for (int strip = 0; strip < 2; ++strip) a[strip] = load_a(ring_.stage(), 0, strip);
+    pipeline_.wait_until_full();
+    SUBCUBER_UNROLL for (int part = 0; part < 4; ++part) b[0][part] = load_b(pipeline_.stage(), 0, part);
+    SUBCUBER_UNROLL for (int strip = 0; strip < 2; ++strip) a[strip] = load_a(pipeline_.stage(), 0, strip);
     SUBCUBER_NO_UNROLL for (int k = 0; k < k_tiles; ++k) {
-      const int stage = ring_.advance(), next = ring_.stage();
+      const int stage = pipeline_.advance(), next = pipeline_.stage();
       // One turn of the loop late, and so with no fence, which beside busy presum warps costs up to 15%.
-      if (k > 0) ring_.release_consumed(finished);
+      if (k > 0) pipeline_.release_consumed(finished);
       SUBCUBER_UNROLL for (int turn = 0; turn < 2 * kStrips; ++turn) {
         const int half = turn / kStrips, strip = turn % kStrips, ahead = turn + 2;
-        if (turn == kStrips + kFetchB && k + 1 < k_tiles) ring_.wait_until_full();
+        if (turn == kStrips + kFetchB && k + 1 < k_tiles) pipeline_.wait_until_full();
         a[ahead % 4] = load_a(ahead < 2 * kStrips ? stage : next, ahead / kStrips % 2, ahead % kStrips);
         if (strip >= kFetchB && strip < kFetchB + 4) {
           b[1 - half][strip - kFetchB] = load_b(half ? next : stage, 1 - half, strip - kFetchB);
@@ -84,11 +84,11 @@ class Dmma : public Shape {
       }
       finished = stage;
     }
-    ring_.release_from_warp(finished);
+    pipeline_.release_from_warp(finished);
   }
 
  private:
-  Ring& ring_;
+  Pipeline& pipeline_;
   int thread_;
 };
 

@@ -5,7 +5,7 @@
 // keeps the order; tests/kernels/test_machine_code.py counts the bank conflicts.
 #pragma once
 
-#include <subcuber/hopper/ring.cuh>
+#include <subcuber/hopper/pipeline.cuh>
 #include <subcuber/core/matrix_access.cuh>
 
 namespace subcuber::hopper {
@@ -17,7 +17,7 @@ class Ffma : public Shape {
   using Quad = Vector<float, 4>;
 
  public:
-  using Ring = hopper::Ring<Shape>;
+  using Pipeline = hopper::Pipeline<Shape>;
   static constexpr int kAccumulators = kRows * kCols, kReleases = 8, kSideRegisters = 56, kRun = 4;
 
   // Lanes go in Z order, which halves the wavefronts of each load.
@@ -32,20 +32,20 @@ class Ffma : public Shape {
   // Columns are swapped in pairs, which puts an accumulator and its value of B in different register banks.
   SUBCUBER_DEVICE static constexpr int run_index(int run, int element) { return 4 * run + (element ^ 1); }
 
-  SUBCUBER_DEVICE static void load_stage(Ring& ring, const Operand& a, const Operand& b, int k) {
-    ring.load(a, a.side, a.k + k, ring.a(ring.stage()));
-    ring.load(b, b.side, b.k + k, ring.b(ring.stage()));
+  SUBCUBER_DEVICE static void load_stage(Pipeline& pipeline, const TmaOperand& a, const TmaOperand& b, int k) {
+    pipeline.load(a, a.line, a.k + k, pipeline.a(pipeline.stage()));
+    pipeline.load(b, b.line, b.k + k, pipeline.b(pipeline.stage()));
   }
 
-  SUBCUBER_DEVICE Ffma(Ring& ring, int thread) : ring_(ring), thread_(thread) {}
+  SUBCUBER_DEVICE Ffma(Pipeline& pipeline, int thread) : pipeline_(pipeline), thread_(thread) {}
 
   SUBCUBER_DEVICE void multiply(float (&accumulators)[kAccumulators], int k_tiles, bool accumulate) {
     if (!accumulate) {
       SUBCUBER_UNROLL for (int i = 0; i < kAccumulators; ++i) accumulators[i] = 0;
     }
     const Coord own = origin(opaque(thread_));
-    uint32_t a_now = cute::cast_smem_ptr_to_uint(ring_.a(ring_.stage())) + 4 * own.row;
-    uint32_t b_now = cute::cast_smem_ptr_to_uint(ring_.b(ring_.stage())) + 4 * own.col;
+    uint32_t a_now = cute::cast_smem_ptr_to_uint(pipeline_.a(pipeline_.stage())) + 4 * own.row;
+    uint32_t b_now = cute::cast_smem_ptr_to_uint(pipeline_.b(pipeline_.stage())) + 4 * own.col;
     Quad a[2][kRows / 4], b[2][kCols / 4];
     const auto fetch = [&](int into, uint32_t a_line, uint32_t b_line) {
       SUBCUBER_UNROLL for (int j = 0; j < kCols / 4; ++j) b[into][j] = load_shared<float>(b_line + 4 * 16 * j);
@@ -53,18 +53,18 @@ class Ffma : public Shape {
     };
 
     // Fragments are fetched one k ahead, across the stage boundary. Every instruction here takes an FFMA's
-    // place, so all of the ring's upkeep sits behind one branch, in a stage's last round.
+    // place, so all of the pipeline's upkeep sits behind one branch, in a stage's last round.
     constexpr int kRounds = Shape::kTileK / kUnroll, kALine = 4 * Shape::kTileM, kBLine = 4 * Shape::kTileN;
     int finished = -1;
-    ring_.wait_until_full();
+    pipeline_.wait_until_full();
     fetch(0, a_now, b_now);
     SUBCUBER_NO_UNROLL for (int left = k_tiles * kRounds - 1; left >= 0; --left) {
       uint32_t a_next = a_now + kUnroll * kALine, b_next = b_now + kUnroll * kBLine;
       if (unsigned(left) % kRounds == 0) {
-        if (finished >= 0) ring_.release_from_warp(finished);
-        finished = ring_.advance();
-        if (ring_.stage() == 0) a_next -= Shape::kStages * Shape::kABytes, b_next -= Shape::kStages * Shape::kBBytes;
-        if (left > 0) ring_.wait_until_full();
+        if (finished >= 0) pipeline_.release_from_warp(finished);
+        finished = pipeline_.advance();
+        if (pipeline_.stage() == 0) a_next -= Shape::kStages * Shape::kABytes, b_next -= Shape::kStages * Shape::kBBytes;
+        if (left > 0) pipeline_.wait_until_full();
       }
       SUBCUBER_UNROLL for (int k = 0; k < kUnroll; ++k) {
         if (k + 1 < kUnroll) fetch((k + 1) % 2, a_now + (k + 1) * kALine, b_now + (k + 1) * kBLine);
@@ -83,12 +83,12 @@ class Ffma : public Shape {
       a_now = a_next, b_now = b_next;
     }
   done:
-    ring_.release_from_warp(finished);
+    pipeline_.release_from_warp(finished);
     if (opaque(k_tiles) < 0) pin_banks<kAccumulators>(accumulators, a_now);
   }
 
  private:
-  Ring& ring_;
+  Pipeline& pipeline_;
   int thread_;
 };
 

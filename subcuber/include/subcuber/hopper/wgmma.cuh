@@ -4,7 +4,7 @@
 #include <cute/arch/copy_sm90.hpp>
 
 #include <subcuber/core/matrix_access.cuh>
-#include <subcuber/hopper/ring.cuh>
+#include <subcuber/hopper/pipeline.cuh>
 #include <subcuber/hopper/wgmma_instructions.cuh>
 
 namespace subcuber::hopper {
@@ -22,7 +22,7 @@ class Wgmma : public Shape {
   static constexpr int kStagingBarrier = 0, kTurnBarrier = 2;  // named barriers, one of each for a warpgroup
 
  public:
-  using Ring = hopper::Ring<Shape>;
+  using Pipeline = hopper::Pipeline<Shape>;
   static constexpr int kTurns = 2 / kSharers, kItemN = kTurns * Shape::kTileN;
   static constexpr int kAccumulators = Shape::kTileM * Shape::kTileN / (128 * kSharers);
   static constexpr int kReleases = kSharers * Shape::kCluster, kSideRegisters = 88;
@@ -30,7 +30,7 @@ class Wgmma : public Shape {
   static constexpr bool kStagesOutput = true;
 
   SUBCUBER_DEVICE static Coord origin(unsigned thread) {
-    return group_origin(thread / 128) + Coord{int(thread / 32 % 4 * 16 + thread % 32 / 4), int(thread % 4 * 2)};
+    return warpgroup_origin(thread / 128) + Coord{int(thread / 32 % 4 * 16 + thread % 32 / 4), int(thread % 4 * 2)};
   }
   SUBCUBER_DEVICE static constexpr Coord run_offset(int run) {
     constexpr int kRunsAcross = Shape::kTileN / 4;
@@ -38,51 +38,51 @@ class Wgmma : public Shape {
   }
   SUBCUBER_DEVICE static constexpr int run_index(int run, int element) { return 2 * run + element; }
 
-  SUBCUBER_DEVICE static void load_stage(Ring& ring, const Operand& a, const Operand& b, int k) {
+  SUBCUBER_DEVICE static void load_stage(Pipeline& pipeline, const TmaOperand& a, const TmaOperand& b, int k) {
     SUBCUBER_UNROLL for (int box = 0; box < Shape::kTileM / kBox; ++box) {
-      const int row = a.side + box * kBox;
-      ring.load(a, kAIsKMajor ? a.k + k : row, kAIsKMajor ? row : a.k + k, ring.a(ring.stage()) + box * kBoxBytes);
+      const int row = a.line + box * kBox;
+      pipeline.load(a, kAIsKMajor ? a.k + k : row, kAIsKMajor ? row : a.k + k, pipeline.a(pipeline.stage()) + box * kBoxBytes);
     }
-    ring.template load_b<Shape::kTileN / kBox>(b, [&](int box) {
-      return kBIsKMajor ? int2{b.k + k, b.side + box * kBox} : int2{b.side + box * kBox, b.k + k};
+    pipeline.template load_b<Shape::kTileN / kBox>(b, [&](int box) {
+      return kBIsKMajor ? int2{b.k + k, b.line + box * kBox} : int2{b.line + box * kBox, b.k + k};
     });
   }
 
-  SUBCUBER_DEVICE Wgmma(Ring& ring, int thread) : ring_(ring), group_(__shfl_sync(~0u, thread / 128, 0)) {
+  SUBCUBER_DEVICE Wgmma(Pipeline& pipeline, int thread) : pipeline_(pipeline), warpgroup_(__shfl_sync(~0u, thread / 128, 0)) {
     // The shuffles keep these in uniform registers, and out of the main loop.
-    first_a_ = __shfl_sync(~0u, wgmma_address(ring.a(0) + (kForm == kCooperative ? group_ : 0) * kBoxBytes), 0);
-    first_b_ = __shfl_sync(~0u, wgmma_address(ring.b(0)), 0);
-    if (kForm == kPingpong && group_ == 1) pass_turn();
+    first_a_ = __shfl_sync(~0u, wgmma_address(pipeline.a(0) + (kForm == kCooperative ? warpgroup_ : 0) * kBoxBytes), 0);
+    first_b_ = __shfl_sync(~0u, wgmma_address(pipeline.b(0)), 0);
+    if (kForm == kPingpong && warpgroup_ == 1) pass_turn();
   }
 
   SUBCUBER_DEVICE void multiply(float (&accumulators)[kAccumulators], int k_tiles, bool accumulate) {
     if constexpr (kForm == kPingpong) {
-      if (group_ == 1) ring_.skip(k_tiles);
+      if (warpgroup_ == 1) pipeline_.skip(k_tiles);
       wait_for_turn();
     }
     const auto issue = [&](bool adds) SUBCUBER_INLINE { issue_stage(accumulators, adds); };
-    const int in_flight = issue_stages(ring_, accumulators, k_tiles, accumulate, issue);
+    const int in_flight = issue_stages(pipeline_, accumulators, k_tiles, accumulate, issue);
     if constexpr (kForm == kPingpong) {
       pass_turn();
-      if (group_ == 0) ring_.skip(k_tiles);
+      if (warpgroup_ == 0) pipeline_.skip(k_tiles);
     }
     wgmma_wait<0>(accumulators);
-    ring_.release_from_warpgroup(in_flight);
+    pipeline_.release_from_warpgroup(in_flight);
   }
 
   // A chunk is one box of C for the warpgroup.
-  SUBCUBER_DEVICE Coord chunk_origin(int chunk) const { return group_origin(group_) + run_offset(16 * chunk); }
+  SUBCUBER_DEVICE Coord chunk_origin(int chunk) const { return warpgroup_origin(warpgroup_) + run_offset(16 * chunk); }
 
   // It goes out through two staging buffers in turn, to its own place or to its mirror image's.
   template <bool kIsImage = false>
   SUBCUBER_DEVICE void store_chunk(const TensorMap& map, int batch, Coord tile, int chunk,
                                    const Vector<float, 2> (&runs)[16]) {
-    char* buffer = ring_.staging() + (2 * group_ + (buffer_ ^= 1)) * kBoxBytes;
+    char* buffer = pipeline_.staging() + (2 * warpgroup_ + (buffer_ ^= 1)) * kBoxBytes;
     if (is_leader()) cute::tma_store_wait<1>();
-    cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + group_);
+    cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + warpgroup_);
     stage_chunk<kIsImage>(buffer, runs);
     cute::tma_store_fence();
-    cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + group_);
+    cutlass::arch::NamedBarrier::sync(128, kStagingBarrier + warpgroup_);
     if (is_leader()) {
       const Coord at = tile + chunk_origin(chunk);
       cute::SM90_TMA_STORE_3D::copy(&map, buffer, kIsImage ? at.row : at.col, kIsImage ? at.col : at.row, batch);
@@ -94,7 +94,7 @@ class Wgmma : public Shape {
   template <class Cursor>
   SUBCUBER_DEVICE void store_unaligned_chunk(const Cursor& tile, unsigned thread, int chunk,
                                              const Vector<float, 2> (&runs)[16]) {
-    char* buffer = ring_.staging() + 2 * group_ * kBoxBytes;
+    char* buffer = pipeline_.staging() + 2 * warpgroup_ * kBoxBytes;
     __syncwarp();
     stage_chunk(buffer, runs);
     __syncwarp();
@@ -113,13 +113,13 @@ class Wgmma : public Shape {
   }
 
   SUBCUBER_DEVICE void finish() {
-    if (kForm == kPingpong && group_ == 0) wait_for_turn();  // takes the last arrival off the barrier
+    if (kForm == kPingpong && warpgroup_ == 0) wait_for_turn();  // takes the last arrival off the barrier
     if (is_leader()) cute::tma_store_wait<0>();
   }
 
  private:
-  SUBCUBER_DEVICE static constexpr Coord group_origin(int group) {
-    return kForm == kCooperative ? Coord{64 * group, 0} : Coord{0, Shape::kTileN * group};
+  SUBCUBER_DEVICE static constexpr Coord warpgroup_origin(int warpgroup) {
+    return kForm == kCooperative ? Coord{64 * warpgroup, 0} : Coord{0, Shape::kTileN * warpgroup};
   }
   SUBCUBER_DEVICE static bool is_leader() { return threadIdx.x % 128 == 0; }
 
@@ -146,9 +146,9 @@ class Wgmma : public Shape {
 
   SUBCUBER_DEVICE void issue_stage(float (&accumulators)[kAccumulators], bool accumulate) {
     constexpr int kStepA = kAIsKMajor ? 32 : 16 * 128, kStepB = kBIsKMajor ? 32 : 16 * 128;  // bytes, for 16 of k
-    const unsigned a = first_a_ + ring_.stage() * (Shape::kABytes / 16);
-    const unsigned b = first_b_ + ring_.stage() * (Shape::kBBytes / 16);
-    ring_.wait_until_full();
+    const unsigned a = first_a_ + pipeline_.stage() * (Shape::kABytes / 16);
+    const unsigned b = first_b_ + pipeline_.stage() * (Shape::kBBytes / 16);
+    pipeline_.wait_until_full();
     wgmma_begin();
     SUBCUBER_UNROLL for (int step = 0; step < kBox / 16; ++step) {
       SUBCUBER_UNROLL for (int strip = 0; strip < Shape::kTileM / (kBox * kSharers); ++strip) {
@@ -161,11 +161,11 @@ class Wgmma : public Shape {
     wgmma_commit();
   }
 
-  SUBCUBER_DEVICE void wait_for_turn() { cutlass::arch::NamedBarrier::sync(256, kTurnBarrier + group_); }
-  SUBCUBER_DEVICE void pass_turn() { cutlass::arch::NamedBarrier::arrive(256, kTurnBarrier + 1 - group_); }
+  SUBCUBER_DEVICE void wait_for_turn() { cutlass::arch::NamedBarrier::sync(256, kTurnBarrier + warpgroup_); }
+  SUBCUBER_DEVICE void pass_turn() { cutlass::arch::NamedBarrier::arrive(256, kTurnBarrier + 1 - warpgroup_); }
 
-  Ring& ring_;
-  int group_, buffer_ = 0;
+  Pipeline& pipeline_;
+  int warpgroup_, buffer_ = 0;
   unsigned first_a_, first_b_;
 };
 

@@ -40,18 +40,18 @@ SUBCUBER_DEVICE void wgmma_wait(Sums& sums) {
 }
 
 // Issues a product's stages, and releases each once the next is in flight. Returns the last, which still is.
-template <class Ring, class Sums, class Issue>
-SUBCUBER_DEVICE int issue_stages(Ring& ring, Sums& sums, int count, bool accumulate, Issue issue) {
-  ring.mark_uniform();
+template <class Pipeline, class Sums, class Issue>
+SUBCUBER_DEVICE int issue_stages(Pipeline& pipeline, Sums& sums, int count, bool accumulate, Issue issue) {
+  pipeline.mark_uniform();
   pin(sums);
   issue(accumulate);  // peeled: with the first stage inside the loop, ptxas serializes the WGMMAs
   pin(sums);
-  int in_flight = ring.advance();
+  int in_flight = pipeline.advance();
   SUBCUBER_NO_UNROLL for (int stage = 1; stage < count; ++stage) {
     issue(true);
     wgmma_wait<1>(sums);
-    ring.release_from_warpgroup(in_flight);
-    in_flight = ring.advance();
+    pipeline.release_from_warpgroup(in_flight);
+    in_flight = pipeline.advance();
   }
   return in_flight;
 }

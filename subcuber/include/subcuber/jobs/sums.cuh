@@ -3,6 +3,7 @@
 #pragma once
 
 #include <subcuber/core/output.cuh>
+#include <subcuber/guard/scaling.cuh>
 #include <subcuber/jobs/groups.cuh>
 #include <subcuber/jobs/strips.cuh>
 
@@ -12,7 +13,7 @@ namespace subcuber {
 constexpr int kOwnInputBytes = 256, kSideInputBytes = 128;
 
 // After the guard's pass over A and B, jobs start where that pass ended, since L2 still has that part.
-template <class Plan> constexpr bool kFollowsMeasure = guard::kHasUnits<Plan> && !Plan::kMeasuresOnTheSide;
+template <class Plan> constexpr bool kFollowsMeasure = Plan::kHasScales && !Plan::kMeasuresOnTheSide;
 
 constexpr int vector_width(int widest, int bytes_for_each, int budget) {
   return widest == 1 || widest * bytes_for_each <= budget ? widest : vector_width(widest / 2, bytes_for_each, budget);
@@ -32,9 +33,9 @@ SUBCUBER_DEVICE void run_jobs(const Params<Plan>& params, Range jobs, unsigned w
   constexpr int kAhead = kOnTheSide && sizeof(typename Target::Element) == 2 ? kPatchesAhead : 0;
   using Values = Vector<Acc, kWidth>;
   constexpr Place kSide = Routine::kSource;
-  constexpr bool kScales = guard::kHasUnits<Plan> && (kSide == kA || kSide == kB), kAlongK = kAlongRow == (kSide == kA);
+  constexpr bool kScales = Plan::kHasScales && (kSide == kA || kSide == kB), kAlongK = kAlongRow == (kSide == kA);
   if constexpr (Plan::kMeasuresOnTheSide) {
-    if (!guard::verdict(params)->is_scaled[kSide]) return;
+    if (!guard::status(params)->is_scaled[kSide]) return;
   }
 
   const Tables<Acc> tables = Plan::tables();
@@ -112,7 +113,7 @@ SUBCUBER_DEVICE void run_jobs(const Params<Plan>& params, Range jobs, unsigned w
         const Target output = origin + blocks(rows, cols);
         if constexpr (Routine::kTarget == kC) {
           const Coord at = output.position();
-          store_output(params, first.batch, at, guard::scaled_back(params, first.batch, at, values));
+          store_output(params, first.batch, at, Plan::Epilogue::scaled_back(params, first.batch, at, values));
         } else {
           output.store(values);
         }
@@ -132,7 +133,6 @@ SUBCUBER_DEVICE void run_side_jobs(const Params<Plan>& params, const Work& work,
 // The whole of a launch that has only jobs. A CTA has a warp for each patch of a strip.
 template <class Plan>
 SUBCUBER_DEVICE void run_sums(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   const auto run = [&](auto routine, Range jobs) SUBCUBER_INLINE {
     run_jobs<Plan, decltype(routine), false>(params, jobs, blockIdx.x, gridDim.x);
   };

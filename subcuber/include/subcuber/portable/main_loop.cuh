@@ -76,13 +76,13 @@ class MainLoop : public Core {
 
   template <class Plan>
   SUBCUBER_DEVICE static void multiply(Accumulators& accumulators, const Params<Plan>& params, const Term<Acc>* terms,
-                                       const Step<Acc>& step, const Item& item) {
+                                       const Op<Acc>& op, const Item& item) {
     extern __shared__ __align__(128) char shared[];
     const int thread = opaque(threadIdx.x), warp = __shfl_sync(~0u, thread / 32, 0);
-    const IteratorA a(params, terms + step.terms.first, step.terms.end - step.terms.first, item, thread);
-    const IteratorB b(params, terms + step.b_terms.first, step.b_terms.end - step.b_terms.first, item, thread);
+    const IteratorA a(params, terms + op.terms.first, op.terms.end - op.terms.first, item, thread);
+    const IteratorB b(params, terms + op.b_terms.first, op.b_terms.end - op.b_terms.first, item, thread);
     if constexpr (Core::A::kSums || Core::B::kSums) __syncthreads();
-    if (step.keep == 0) accumulators.clear();
+    if (op.keep == 0) accumulators.clear();
     // No warp uses what it reads of shared memory after a loop's last barrier, so the next may start at once.
     Mma mma(*reinterpret_cast<typename Mma::SharedStorage*>(shared), thread, warp, thread % 32);
     mma(params.block_k / Tile::kK, accumulators, a, b, accumulators);

@@ -28,25 +28,25 @@ class RegisterSlots {
   };
 
  public:
-  // A step names its registers before its slots in memory, and has none of those if its target is a register.
-  SUBCUBER_DEVICE void combine(Engine& engine, Tile& accumulators, Step<Acc> step, const Params<Plan>& params,
+  // An op names its registers before its slots in memory, and has none of those if its target is a register.
+  SUBCUBER_DEVICE void combine(Engine& engine, Tile& accumulators, Op<Acc> op, const Params<Plan>& params,
                                const Item& item, int thread) {
-    Mix mix{accumulators, slots_, step.keep, {}};
-    SUBCUBER_NO_UNROLL for (int& t = step.terms.first; t < step.terms.end; ++t) {
+    Mix mix{accumulators, slots_, op.keep, {}};
+    SUBCUBER_NO_UNROLL for (int& t = op.terms.first; t < op.terms.end; ++t) {
       const Term<Acc>& term = Plan::tables().terms[t];
       if (term.source.place != kRegisterSlot) break;
       SUBCUBER_UNROLL for (int s = 0; s < kSlots; ++s) mix.weights[s] += term.source.row == s ? term.coefficient : 0;
     }
-    if (step.target.place == kAccumulator || step.target.place == kRegisterSlot) {
-      const int target = step.target.place == kAccumulator ? -1 : step.target.row;
+    if (op.target.place == kAccumulator || op.target.place == kRegisterSlot) {
+      const int target = op.target.place == kAccumulator ? -1 : op.target.row;
       SUBCUBER_UNROLL for (int i = 0; i < Engine::kAccumulators; ++i) {
         const Acc sum = mix[i];
         if (target < 0) accumulators[i] = sum;
         SUBCUBER_UNROLL for (int s = 0; s < kSlots; ++s) slots_[s][i] = target == s ? sum : slots_[s][i];
       }
     } else {
-      step.keep = 1;
-      combine_to_memory<Plan>(engine, mix, step, params, item, thread);
+      op.keep = 1;
+      combine_to_memory<Plan>(engine, mix, op, params, item, thread);
     }
   }
 

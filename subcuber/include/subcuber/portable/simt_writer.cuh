@@ -45,7 +45,7 @@ class SimtWriter {
   }
 
  private:
-  SUBCUBER_DEVICE static constexpr int offset(Span at) { return at.k * (kTileSide + kPadding) + at.side; }
+  SUBCUBER_DEVICE static constexpr int offset(Span at) { return at.k * (kTileSide + kPadding) + at.line; }
 
   Element* address_;
   int access_ = 0;

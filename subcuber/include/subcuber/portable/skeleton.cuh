@@ -27,11 +27,11 @@ SUBCUBER_DEVICE void run_programs(const Params<Plan>& params, const Work& work, 
   for_each_item<Plan, Engine>(params, work, blockIdx.x, ctas, [&](Item parked) {
     // A multistage loop needs nearly every register, so the item waits in local memory.
     if constexpr (Engine::kStages > 2) asm volatile("" ::"l"(&parked) : "memory");
-    SUBCUBER_NO_UNROLL for (int s = parked.steps.first; s < parked.steps.end; ++s) {
+    SUBCUBER_NO_UNROLL for (int s = parked.ops.first; s < parked.ops.end; ++s) {
       const Item item = parked;
-      const auto& step = tables.steps[s];
-      if (step.operation == kProduct) Engine::multiply(accumulators, params, tables.terms, step, item);
-      else slots.combine(engine, accumulators.storage, step, params, item, opaque(threadIdx.x));
+      const auto& op = tables.ops[s];
+      if (op.kind == kProduct) Engine::multiply(accumulators, params, tables.terms, op, item);
+      else slots.combine(engine, accumulators.storage, op, params, item, opaque(threadIdx.x));
     }
   });
 }
@@ -39,8 +39,7 @@ SUBCUBER_DEVICE void run_programs(const Params<Plan>& params, const Work& work, 
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run(const Params<Plan>& params, const Work& work) {
   constexpr int kWarps = Engine::kThreads / 32;
-  if (guard::is_switched_off(params, work)) return;
-  const unsigned ctas = gridDim.x - (Plan::SideRoutines::kCount && work.groups ? Engine::kJobCtas : 0);
+  const unsigned ctas = gridDim.x - (Plan::SideRoutines::kCount && work.job_groups ? Engine::kJobCtas : 0);
   if (!Plan::SideRoutines::kCount || blockIdx.x < ctas) {
     run_programs<Plan, WithWideStores<Plan, Engine>>(params, work, ctas);
   } else {

@@ -7,10 +7,10 @@
 namespace subcuber::portable {
 
 struct Span {
-  int side, k;
-  SUBCUBER_DEVICE constexpr Span operator+(Span other) const { return {side + other.side, k + other.k}; }
-  SUBCUBER_DEVICE constexpr Span operator-(Span other) const { return {side - other.side, k - other.k}; }
-  SUBCUBER_DEVICE constexpr bool contains(Span at) const { return at.side < side && at.k < k; }
+  int line, k;
+  SUBCUBER_DEVICE constexpr Span operator+(Span other) const { return {line + other.line, k + other.k}; }
+  SUBCUBER_DEVICE constexpr Span operator-(Span other) const { return {line - other.line, k - other.k}; }
+  SUBCUBER_DEVICE constexpr bool contains(Span at) const { return at.line < line && at.k < k; }
 };
 
 // What lies past the extent, which may be negative, reads as zero.
@@ -45,13 +45,13 @@ class Source {
   static constexpr int kAccesses = ThreadMap::Iterations::kCount, kWidth = ThreadMap::kElementsPerAccess;
 
   SUBCUBER_DEVICE explicit Source(const Matrix& matrix)
-      : side_stride_(Operand::kSide == kA ? matrix.row_stride : matrix.col_stride),
+      : line_stride_(Operand::kSide == kA ? matrix.row_stride : matrix.col_stride),
         k_stride_(Operand::kSide == kA ? matrix.col_stride : matrix.row_stride) {
-    if constexpr (Operand::kLayout != kStrided) (Operand::kAlongK ? k_stride_ : side_stride_) = 1;
+    if constexpr (Operand::kLayout != kStrided) (Operand::kAlongK ? k_stride_ : line_stride_) = 1;
   }
 
   SUBCUBER_DEVICE long long bytes(Span shift) const {
-    return (shift.side * side_stride_ + shift.k * k_stride_) * int(sizeof(Element));
+    return (shift.line * line_stride_ + shift.k * k_stride_) * int(sizeof(Element));
   }
 
   template <class Plan>
@@ -61,7 +61,7 @@ class Source {
     const Span at = Operand::span(block_origin<Operand::kSide>(params, block) + tile);
     const Span left = Operand::span(Coord{matrix.rows, matrix.cols}) - at;
     const Element* data = static_cast<const Element*>(matrix.data) + item.batch * matrix.batch_stride;
-    return {reinterpret_cast<const char*>(data) + bytes(at), {left.side, min(left.k, params.block_k)}};
+    return {reinterpret_cast<const char*>(data) + bytes(at), {left.line, min(left.k, params.block_k)}};
   }
 
   // Of a thread's first vector within a tile.
@@ -78,7 +78,7 @@ class Source {
   }
 
  private:
-  long long side_stride_, k_stride_;
+  long long line_stride_, k_stride_;
 };
 
 }  // namespace subcuber::portable

@@ -32,6 +32,7 @@ template <class Engine> constexpr bool kMirrorsChunks<Engine, decltype(void(&Eng
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, const Item& item, Coord tile, int thread,
                                   int chunk, const typename Slots<Plan, Engine>::Chunk& values) {
+  using Epilogue = typename Plan::Epilogue;
   constexpr int kChunk = Slots<Plan, Engine>::kChunk, kRuns = kChunk / Engine::kRun;
   constexpr bool kIsStaged = Engine::kStagesOutput && sizeof(typename Plan::Element) == 2 && Plan::kResults == kC;
   constexpr bool kIsBoxed = kIsStaged && Kind<Plan, kC>::kLayout == kRowMajor;
@@ -42,10 +43,10 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
     SUBCUBER_UNROLL for (int e = 0; e < Engine::kRun; ++e) runs[r][e] = values[Engine::run_index(r, e)];
   }
   if constexpr (Plan::kResults == kC) {
-    if (guard::scales_back(params, tile)) {
+    if (Epilogue::scales_back(params, tile)) {
       stay_a_branch();
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
-        runs[r] = guard::scaled_back(params, item.batch, origin + offset(r), runs[r]);
+        runs[r] = Epilogue::scaled_back(params, item.batch, origin + offset(r), runs[r]);
       }
     }
     if constexpr (Plan::kIsGram) {
@@ -73,7 +74,7 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) store_mirror_image(params, item.batch, origin + offset(r), runs[r]);
     } else if (has_addend(params)) {
       SUBCUBER_UNROLL for (int r = 0; r < kRuns; ++r) {
-        runs[r] = plus_addend(params, item.batch, origin + offset(r), runs[r]);
+        runs[r] = plus_addend<Epilogue>(params, item.batch, origin + offset(r), runs[r]);
       }
     }
   }
@@ -89,12 +90,12 @@ SUBCUBER_DEVICE void store_result(Engine& engine, const Params<Plan>& params, co
 
 // In place, and apart from the other targets: if their paths met, ptxas would copy the accumulators around.
 template <class Plan, class Engine, class Acc>
-SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators], const Step<Acc>& step,
+SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators], const Op<Acc>& op,
                                       const Params<Plan>& params, const Item& item, int thread) {
   using Slot = Slots<Plan, Engine>;
-  take_kept<Engine::kAccumulators>(accumulators, step.keep, accumulators, 0);
-  if (kSkipsPadding<Plan> && step.operation == kProduct) return;
-  SUBCUBER_NO_UNROLL for (int t = step.terms.first; Slot::kExist && t < step.terms.end; ++t) {
+  take_kept<Engine::kAccumulators>(accumulators, op.keep, accumulators, 0);
+  if (kSkipsPadding<Plan> && op.kind == kProduct) return;
+  SUBCUBER_NO_UNROLL for (int t = op.terms.first; Slot::kExist && t < op.terms.end; ++t) {
     const Term<Acc>& term = Plan::tables().terms[t];
     char* slot = Slot::address(params, term.source, item);
     typename Slot::Loaded loaded[2] = {Slot::load(slot, thread, 0)};
@@ -106,12 +107,12 @@ SUBCUBER_DEVICE void combine_in_place(Acc (&accumulators)[Engine::kAccumulators]
 }
 
 template <class Plan, class Engine, class Accumulators, class Acc>
-SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accumulators, const Step<Acc>& step,
+SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accumulators, const Op<Acc>& op,
                                        const Params<Plan>& params, const Item& item, int thread) {
   using Slot = Slots<Plan, Engine>;
   const Term<Acc>* terms = Plan::tables().terms;
-  const Range range = step.terms;
-  const Acc keep = step.keep;
+  const Range range = op.terms;
+  const Acc keep = op.keep;
   const bool has_terms = Slot::kExist && range.first < range.end;
 
   // The first term is loaded a chunk ahead.
@@ -130,19 +131,19 @@ SUBCUBER_DEVICE void combine_to_memory(Engine& engine, const Accumulators& accum
       }
       if (chunk + 1 < Slot::kChunks) ahead = Slot::load(first_slot, thread, chunk + 1);
     }
-    if (!Slot::kExist || step.target.place == Plan::kResults) {
-      store_result<Plan>(engine, params, item, block_origin<kC>(params, step.target) + item.origin, thread, chunk, sum);
+    if (!Slot::kExist || op.target.place == Plan::kResults) {
+      store_result<Plan>(engine, params, item, block_origin<kC>(params, op.target) + item.origin, thread, chunk, sum);
     } else {
-      Slot::store(Slot::address(params, step.target, item), thread, chunk, sum);
+      Slot::store(Slot::address(params, op.target, item), thread, chunk, sum);
     }
   }
 }
 
 template <class Plan, class Engine, class Acc>
-SUBCUBER_DEVICE void combine(Engine& engine, Acc (&accumulators)[Engine::kAccumulators], const Step<Acc>& step,
+SUBCUBER_DEVICE void combine(Engine& engine, Acc (&accumulators)[Engine::kAccumulators], const Op<Acc>& op,
                              const Params<Plan>& params, const Item& item, int thread) {
-  if (step.target.place == kAccumulator) combine_in_place<Plan, Engine>(accumulators, step, params, item, thread);
-  else combine_to_memory<Plan>(engine, accumulators, step, params, item, thread);
+  if (op.target.place == kAccumulator) combine_in_place<Plan, Engine>(accumulators, op, params, item, thread);
+  else combine_to_memory<Plan>(engine, accumulators, op, params, item, thread);
 }
 
 }  // namespace subcuber

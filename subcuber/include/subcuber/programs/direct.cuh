@@ -13,11 +13,10 @@ struct Direct {
 
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_direct(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   __shared__ guard::RepairTiles<typename Plan::Acc> tiles;
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
     const auto row = [&](int number) { return item.origin.row + number; };
-    const int rows = guard::line_count<kA>(params) - item.origin.row;
+    const int rows = line_count<kA>(params) - item.origin.row;
     if (rows > 0) guard::multiply_lines<kA>(params, item.batch, row, rows, item.origin.col, tiles);
   });
 }

@@ -6,7 +6,7 @@
 namespace subcuber {
 
 struct Item {
-  Range steps;
+  Range ops;
   int batch;
   Coord origin;  // within a block
   int tile;      // its number among all tiles of the batch
@@ -17,32 +17,31 @@ constexpr unsigned common_multiple(unsigned x, unsigned y, unsigned tried = 0) {
   return tried && tried % y == 0 ? tried : common_multiple(x, y, tried + x);
 }
 
-// The clusters' tiles as a rectangle. For a Gram matrix only the squares on and under the diagonal are needed: the lower
-// half of those rows lies as it is, and the upper half, turned around, fills what it leaves free.
-template <class Plan, class Engine>
-class TileGrid {
-  static constexpr unsigned kHeight = Engine::kItemM * Engine::kCluster, kSide = common_multiple(kHeight, Engine::kItemN);
-  static constexpr unsigned kDown = kSide / kHeight, kAcross = kSide / Engine::kItemN;  // tiles in a square
-
- public:
+// A Plan's TileOrder lays the clusters' tiles out as a rectangle, and `unfolded` gives the tile at each place in it.
+template <class Engine>
+struct AllTiles {
   unsigned rows, cols;
 
-  SUBCUBER_DEVICE explicit TileGrid(const Params<Plan>& params)
-      : rows(params.block_m / kHeight), cols(params.block_n / Engine::kItemN), squares_(params.block_m / kSide) {
-    if constexpr (Plan::kSkipsUpper) rows = (squares_ + 1) / 2 * kDown, cols = (squares_ | 1) * kAcross;
-  }
+  SUBCUBER_DEVICE AllTiles(int m, int n) : rows(m / unsigned(Engine::kItemM * Engine::kCluster)), cols(n / Engine::kItemN) {}
+  SUBCUBER_DEVICE Coord unfolded(int row, int col) const { return {row, col}; }
+};
+
+// A Gram matrix needs only the squares on and under the diagonal. The lower half of those rows lies as it is, and the
+// upper half, turned around, fills what it leaves free.
+template <class Engine>
+struct LowerTiles {
+  static constexpr unsigned kHeight = Engine::kItemM * Engine::kCluster, kSquare = common_multiple(kHeight, Engine::kItemN);
+  static constexpr unsigned kDown = kSquare / kHeight, kAcross = kSquare / Engine::kItemN;  // tiles in a square
+  int squares;
+  unsigned rows, cols;
+
+  SUBCUBER_DEVICE LowerTiles(int m, int) : squares(m / kSquare), rows((squares + 1) / 2 * kDown), cols((squares | 1) * kAcross) {}
 
   SUBCUBER_DEVICE Coord unfolded(int row, int col) const {
-    if constexpr (Plan::kSkipsUpper) {
-      Coord square{int(row / kDown + squares_ / 2), int(col / kAcross)};
-      if (square.col > square.row) square = {(squares_ | 1) - 2 - square.row, (squares_ | 1) - 1 - square.col};
-      return {int(square.row * kDown + row % kDown), int(square.col * kAcross + col % kAcross)};
-    }
-    return {row, col};
+    Coord square{int(row / kDown + squares / 2), int(col / kAcross)};
+    if (square.col > square.row) square = {(squares | 1) - 2 - square.row, (squares | 1) - 1 - square.col};
+    return {int(square.row * kDown + row % kDown), int(square.col * kAcross + col % kAcross)};
   }
-
- private:
-  int squares_;
 };
 
 template <class Plan> constexpr bool kSkipsPadding = Plan::kFirstSkippingProgram >= 0;
@@ -75,12 +74,12 @@ SUBCUBER_DEVICE Region region_of(const Params<Plan>& params, const Work& work, u
 }
 
 // Visits the items of CTA number `cta` of `ctas`. The CTAs of a cluster take tiles one below the other.
-// Tiles go in bands, to and fro, so that those in flight share operands in L2.
+// Tiles go in raster groups, to and fro, so that those in flight share operands in L2.
 template <class Plan, class Engine, class Visit>
 SUBCUBER_DEVICE void for_each_item(const Params<Plan>& params, const Work& work, unsigned cta, unsigned ctas,
                                    Visit visit) {
   constexpr unsigned kCluster = Engine::kCluster;
-  const TileGrid<Plan, Engine> grid(params);
+  const typename Plan::template TileOrder<Engine> grid(params.block_m, params.block_n);
   const unsigned runs = Plan::kPlanes > 1 ? work.programs * work.planes : work.programs, rank = cta % kCluster;
   const unsigned total = grid.rows * grid.cols * params.batch * runs;
   SUBCUBER_NO_UNROLL for (unsigned number = cta / kCluster; number < total; number += ctas / kCluster) {
@@ -93,10 +92,10 @@ SUBCUBER_DEVICE void for_each_item(const Params<Plan>& params, const Work& work,
     }
     const unsigned rows = region.rows, cols = region.cols, per_program = rows * cols * params.batch;
     const unsigned batch = i % per_program / (rows * cols), in_block = i % per_program % (rows * cols);
-    const unsigned band = in_block / (params.band * cols), in_band = in_block % (params.band * cols);
-    const unsigned height = min(params.band, rows - band * params.band);
-    const unsigned down = region.first_row + band * params.band + in_band % height;
-    const unsigned across = region.first_col + (band % 2 ? cols - 1 - in_band / height : in_band / height);
+    const unsigned group = in_block / (params.raster_rows * cols), in_group = in_block % (params.raster_rows * cols);
+    const unsigned height = min(params.raster_rows, rows - group * params.raster_rows);
+    const unsigned down = region.first_row + group * params.raster_rows + in_group % height;
+    const unsigned across = region.first_col + (group % 2 ? cols - 1 - in_group / height : in_group / height);
     const Coord at = grid.unfolded(down, across);
     const unsigned run = i / per_program, plane = Plan::kPlanes > 1 ? run / work.programs : 0;
     const unsigned tile = kSkipsPadding<Plan> ? (batch * grid.rows + down) * grid.cols + across : i % per_program;

@@ -2,6 +2,7 @@
 // residues would mostly pad, and Gram matrices with a short k, whose time goes to storing C.
 #pragma once
 
+#include <subcuber/core/lines.cuh>
 #include <subcuber/core/output.cuh>
 #include <subcuber/programs/items.cuh>
 
@@ -72,8 +73,8 @@ struct Square {
     using Factor = typename Math::Factor;
     extern __shared__ __align__(1024) char shared[];  // first the operands, and then the results
     auto& [a_tile, b_tile] = *reinterpret_cast<Factor(*)[2][kDepth][kItemM + 4]>(shared);
-    const guard::Lines<Plan, kA> a(params, own.batch);
-    const guard::Lines<Plan, kB> b(params, own.batch);
+    const Lines<Plan, kA> a(params, own.batch);
+    const Lines<Plan, kB> b(params, own.batch);
     const Coord first{int(threadIdx.x / 16 * 4), int(threadIdx.x % 16)};
     const bool has_results = own.origin.row + first.row < a.count;
 
@@ -89,8 +90,8 @@ struct Square {
     SUBCUBER_NO_UNROLL for (int left = own.end_k - own.first_k; left > 0; left -= kDepth) {
       __syncthreads();
       SUBCUBER_UNROLL for (int i = 0; i < 4; ++i) {
-        a_tile[line_and_k(a, i).col][line_and_k(a, i).row] = Math::factor(next_a[i], guard::conjugates<kA>(params));
-        b_tile[line_and_k(b, i).col][line_and_k(b, i).row] = Math::factor(next_b[i], guard::conjugates<kB>(params));
+        a_tile[line_and_k(a, i).col][line_and_k(a, i).row] = Math::factor(next_a[i], conjugates<kA>(params));
+        b_tile[line_and_k(b, i).col][line_and_k(b, i).row] = Math::factor(next_b[i], conjugates<kB>(params));
       }
       __syncthreads();
       if (left > kDepth) load(own.end_k - left + kDepth);
@@ -149,8 +150,8 @@ struct DotProducts {
     using Math = Arithmetic<Plan>;
     using Sum = typename Math::Sum;
     __shared__ Sum of_warps[kThreads / 32][16];
-    const guard::Lines<Plan, kA> a(params, own.batch);
-    const guard::Lines<Plan, kB> b(params, own.batch);
+    const Lines<Plan, kA> a(params, own.batch);
+    const Lines<Plan, kB> b(params, own.batch);
     Sum sums[4][4] = {};
     SUBCUBER_NO_UNROLL for (long long k = own.first_k + threadIdx.x; k < own.end_k; k += kInFlight * kThreads) {
       typename Plan::Acc rows[kInFlight][4], cols[kInFlight][4];
@@ -183,7 +184,7 @@ struct DotProducts {
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run(const Params<Plan>& params, const Work& work) {
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) SUBCUBER_INLINE {
-    const auto* steps = Plan::tables().steps + item.steps.first;
+    const auto* steps = Plan::tables().ops + item.ops.first;
     const int first_k = block_origin<kA>(params, Plan::tables().terms[steps[0].terms.first].source).col;
     const Coord target = block_origin<kC>(params, steps[1].target) + item.origin;
     const int end_k = min(first_k + params.block_k, params.matrices[kA].cols);

@@ -25,10 +25,10 @@ struct Operands {
 };
 
 template <class Plan>
-SUBCUBER_DEVICE Operands operands_of(const Params<Plan>& params, const Work& work, const Item& item, int step) {
+SUBCUBER_DEVICE Operands operands_of(const Params<Plan>& params, const Work& work, const Item& item, int op) {
   const auto tables = Plan::tables();
-  const Location &a = tables.terms[tables.steps[step].terms.first].source,
-                 &b = tables.terms[tables.steps[step].b_terms.first].source;
+  const Location &a = tables.terms[tables.ops[op].terms.first].source,
+                 &b = tables.terms[tables.ops[op].b_terms.first].source;
   // A Gram matrix's B is A's own planes. Conjugating a number exchanges its two.
   const bool exchanges = Plan::kSkipsUpper && kIsComplex<typename Plan::Acc> && is_hermitian(params.flags);
   return {Blocks<Plan, Plan::kASums>(params, work, item.batch).start(item.plane, a) +
@@ -53,9 +53,9 @@ class Tile {
         item_(item),
         plane_(Plan::plane(item.plane)) {}
 
-  // `step` counts from the start of the program, whose row of the table names the blocks.
-  SUBCUBER_DEVICE void multiply(int step, bool accumulate) {
-    Operands operands = operands_of(params_, work_, item_, item_.steps.first + step);
+  // `op` counts from the start of the program, whose row of the table names the blocks.
+  SUBCUBER_DEVICE void multiply(int op, bool accumulate) {
+    Operands operands = operands_of(params_, work_, item_, item_.ops.first + op);
     if (!accumulate) chunks_ = 0;
     SUBCUBER_NO_UNROLL for (int left = params_.block_k / kChunkSide; left > 0; left -= kMostChunks, accumulate = true) {
       const int count = min(left, kMostChunks);
@@ -81,8 +81,8 @@ class Tile {
   }
 
   template <class... Terms>
-  SUBCUBER_DEVICE void store(int step, Terms... terms) {
-    const Location& target = Plan::tables().steps[item_.steps.first + step].target;
+  SUBCUBER_DEVICE void store(int op, Terms... terms) {
+    const Location& target = Plan::tables().ops[item_.ops.first + op].target;
     unsigned char* block = Blocks<Plan, Plan::kResults>(params_, work_, item_.batch).start(item_.plane, target);
     SUBCUBER_UNROLL for (int patch = 0; patch < kCount / 16; ++patch) {
       auto* to =

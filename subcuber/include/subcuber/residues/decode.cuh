@@ -3,6 +3,7 @@
 #pragma once
 
 #include <subcuber/core/output.cuh>
+#include <subcuber/guard/state.cuh>
 #include <subcuber/jobs/groups.cuh>
 #include <subcuber/residues/reconstruct.cuh>
 #include <subcuber/residues/storage.cuh>
@@ -81,7 +82,6 @@ SUBCUBER_DEVICE void for_each_postsum(const Params<Plan>& params, const Work& wo
 
 template <class Plan>
 SUBCUBER_DEVICE void sum_products(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   for_each_job_group<Plan>(typename Plan::OwnRoutines(), work, [&](auto routine, Range jobs) {
     using Routine = decltype(routine);
     for_each_postsum<Plan, Routine>(params, work, jobs, [&](const Postsums<Plan, Routine>& sums) {
@@ -131,7 +131,6 @@ SUBCUBER_DEVICE void decode_patch(const Params<Plan>& params, const Postsums<Pla
 
 template <class Plan>
 SUBCUBER_DEVICE void decode(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   for_each_job_group<Plan>(typename Plan::DecodingRoutines(), work, [&](auto routine, Range jobs) {
     for_each_postsum<Plan, decltype(routine)>(params, work, jobs,
                                               [&](const auto& sums) { decode_patch(params, sums); });

@@ -57,14 +57,14 @@ SUBCUBER_DEVICE void add_integers(Whole (&sums)[4], Part coefficient, const Para
   constexpr int kWidth = 16 / sizeof(typename Plan::Acc);
   Real scale = 1;
   if constexpr (Plan::kIsGuarded) {
-    scale = guard::power_of_two<Real>(guard::measure_of<kSide>(params, batch, kSide == kA ? at.row : at.col).exponent);
+    scale = power_of_two<Real>(guard::measure_of<kSide>(params, batch, kSide == kA ? at.row : at.col).exponent);
   }
   const Cursor<Plan, kSide, kSide == kA> cursor(params.matrices[kSide], batch, at);
   SUBCUBER_UNROLL for (int first = 0; first < 4; first += kWidth) {
     const auto values = (cursor + (kSide == kA ? Coord{0, first} : Coord{first, 0})).template load<kWidth>();
     SUBCUBER_UNROLL for (int e = 0; e < kWidth; ++e) {
       if constexpr (kIsComplex<Whole>) {
-        const Real signed_scale = guard::conjugates<kSide>(params) ? -scale : scale;
+        const Real signed_scale = conjugates<kSide>(params) ? -scale : scale;
         sums[first + e].real += coefficient * as_integer<Plan>(values[e].real, scale);
         sums[first + e].imag += coefficient * as_integer<Plan>(values[e].imag, signed_scale);
       } else {
@@ -85,7 +85,7 @@ SUBCUBER_DEVICE void run_encoding_jobs(const Params<Plan>& params, const Work& w
   const auto tables = Plan::tables();
   const Coord shape = block_shape<kSide>(params);
   const Areas<kIsTiled> areas({(kSide == kA ? shape.row : shape.col) / kLines, params.block_k},
-                              guard::Lines<Plan, kSide>(params, 0).run_along_k());
+                              Lines<Plan, kSide>(params, 0).run_along_k());
   const unsigned job_count = jobs.end - jobs.first, per_entry = job_count * areas.count();
   const unsigned total = per_entry * (params.matrices[kSide].batch_stride ? params.batch : 1);
 
@@ -135,7 +135,6 @@ SUBCUBER_DEVICE void run_encoding_jobs(const Params<Plan>& params, const Work& w
 
 template <class Plan>
 SUBCUBER_DEVICE void encode(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   for_each_job_group<Plan>(typename Plan::EncodingRoutines(), work, [&](auto routine, Range jobs) {
     run_encoding_jobs<Plan, decltype(routine)>(params, work, jobs);
   });

@@ -1,7 +1,6 @@
 // The residue engine of Ampere's family.
 #pragma once
 
-#include <subcuber/guard/state.cuh>
 #include <subcuber/residues/chain.cuh>
 #include <subcuber/residues/mma_loop.cuh>
 
@@ -22,7 +21,6 @@ struct Mma : MmaLoop<kStages> {
 
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_mma(const Params<Plan>& params, const Work& work) {
-  if (guard::is_switched_off(params, work)) return;
   Engine engine;
   run_chains(params, work, engine);
 }

@@ -1,7 +1,7 @@
 // From an element's residues back to a number, by the Chinese remainder theorem. spec/moduli.py has the constants.
 #pragma once
 
-#include <subcuber/guard/state.cuh>
+#include <subcuber/core/lines.cuh>
 #include <subcuber/residues/modular.cuh>
 
 namespace subcuber::residues {
@@ -53,7 +53,7 @@ SUBCUBER_DEVICE typename Plan::Acc whole_of(Residue residue) {
 
 // In two halves, since the whole factor need not be a finite number.
 SUBCUBER_DEVICE double times_power_of_two(double value, int exponent) {
-  return value * guard::power_of_two<double>(exponent >> 1) * guard::power_of_two<double>(exponent - (exponent >> 1));
+  return value * power_of_two<double>(exponent >> 1) * power_of_two<double>(exponent - (exponent >> 1));
 }
 
 // The element whose residues are byte number `byte` of each word. Its two lines were scaled by 2^exponent together.

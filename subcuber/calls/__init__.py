@@ -1,0 +1,1 @@
+"""A call on arrays, from its checked options to its launches."""

@@ -1,0 +1,106 @@
+"""B's presums, made once."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from subcuber.calls.operands import Operand
+from subcuber.calls.plan_cache import dense_problem
+from subcuber.calls.shapes import product_shape
+from subcuber.choice.chooser import candidates
+from subcuber.errors import DeviceMemoryError, OperandError
+from subcuber.runtime.arrays import ArrayInfo, Library, library_of
+from subcuber.runtime.driver.device import LEGACY_STREAM, get_device
+from subcuber.runtime.launcher import Launcher
+from subcuber.spec.profile import INTERPRETER
+from subcuber.spec.request import Request
+from subcuber.spec.schedule import Kernel
+
+# A pack serves every m, so its kernel is chosen for a tall A.
+ASSUMED_ROWS = 16384
+
+
+class Packed:
+    """What `pack` returns, to be passed to `matmul` as `b`. It shares no memory with the matrix it came from."""
+
+    def __init__(
+        self,
+        library: Library,
+        description: ArrayInfo,
+        kernel: Kernel,
+        owners: Any,
+        addresses: tuple[int, int],
+        size: int,
+    ) -> None:
+        """The addresses are those of its copy of B, if it has one, and of what was made from B."""
+        self._library, self._description, self._kernel = library, description, kernel
+        self._owners, (self._address, self._made), self._size = owners, addresses, size
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the matrix that was packed."""
+        return tuple(self._description.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the pack holds."""
+        return self._size
+
+    @property
+    def kernel(self) -> str:
+        """The name of the kernel that every product with this pack runs."""
+        return self._kernel.name
+
+    def __repr__(self) -> str:
+        return f"Packed(shape={self.shape}, kernel={self.kernel!r}, nbytes={self.nbytes})"
+
+    def __reduce__(self) -> Any:
+        raise OperandError("a pack cannot be copied or pickled: keep the matrix, and pack it again")
+
+
+def make_pack(b: Any, request: Request, stream: int | None) -> Packed:
+    library = library_of(b)
+    with nullcontext() if stream is None else library.entering(stream, b):
+        return _pack(library, b, request._replace(packed=True), stream)
+
+
+def _pack(library: Library, array: Any, request: Request, stream: int | None) -> Packed:
+    array = library.readable(array)
+    address, description = library.describe(array)
+    b = Operand("b", library, description)
+    if len(b.shape) < 2:
+        raise OperandError(f"only a matrix or a batch of them can be packed, and b has shape {b.shape}")
+    shape = product_shape((ASSUMED_ROWS, b.shape[-2]), b.shape)
+    device = None if b.ordinal is None else get_device(b.ordinal)
+    dense = dense_problem(b.dtype, shape)
+    strides = b.strides(shape.batch, True, True)
+    not_empty = dense._replace(n=max(dense.n, 1), batch=max(dense.batch, 1), b=strides or dense.b)
+    kernel = next(candidates(not_empty, device.profile if device else INTERPRETER, request)).kernel
+    assert kernel
+    # The guard repairs from B itself. For the interpreter, which makes the sums in each call, the copy is the pack.
+    needs_b = kernel.guard is not None or not kernel.engine.reads_packs
+    keeps_copy = device is None or needs_b or 0 in shape.result or not shape.k
+    if keeps_copy or strides is None:
+        try:
+            array = library.dense_copy(array, b.shape)
+        except library.refusals:
+            raise DeviceMemoryError(
+                f"the pack for {kernel.name} needs a copy of b, and {b.place} has no room"
+            ) from None
+        address, description = library.describe(array)
+        strides = Operand("b", library, description).strides(shape.batch, True, True)
+    assert strides is not None
+    copy, copy_bytes = (array, dense.batch * dense.k * dense.n * b.dtype.size) if keeps_copy else (None, 0)
+    if device is None or 0 in shape.result or not shape.k:
+        return Packed(library, description, kernel, copy, (address, 0), copy_bytes)
+
+    launcher = Launcher(kernel, dense._replace(b=strides), device)
+    try:
+        owner, target = library.allocate(launcher.pack_bytes, array)
+    except library.refusals:
+        raise DeviceMemoryError(f"the pack for {kernel.name} needs {launcher.pack_bytes} bytes on {b.place}") from None
+    stream = (library.current_stream(device.ordinal) if stream is None else stream) or LEGACY_STREAM
+    with device.current(stream):
+        launcher.pack(address, target, stream)
+        library.finish(stream, device.ordinal)
+    addresses = (address if keeps_copy else 0, target)
+    return Packed(library, description, kernel, (copy, owner), addresses, copy_bytes + launcher.pack_bytes)

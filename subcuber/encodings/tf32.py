@@ -1,0 +1,74 @@
+"""f32 that is scaled into the range of f16, and rounded to it. f16 and TF32 have the same digits."""
+
+import numpy as np
+
+from subcuber.codegen.code import Code, FloatingCode
+from subcuber.encodings.native import NATIVE
+from subcuber.encodings.native.hopper import Wgmma
+from subcuber.errors import ScheduleError
+from subcuber.plan.check.accuracy import floating_variances
+from subcuber.plan.check.arrays import ArrayMachine, Inputs, RoundingMachine
+from subcuber.plan.guard import Guard, PairCheck, PairLimits, floating_guard
+from subcuber.plan.ir import Plan
+from subcuber.spec.dtypes import F16, F32, DType
+from subcuber.spec.encoding import Encoding, Planes, Priority
+from subcuber.spec.engine import Engine
+from subcuber.spec.precision import Accuracy, Precision
+from subcuber.spec.problem import Layouts
+from subcuber.spec.profile import Profile, Rates
+from subcuber.spec.request import Request
+from subcuber.spec.schedule import Family, Kernel
+
+
+class Tf32(Encoding):
+    def precision(self, dtype: DType) -> Precision:
+        return Precision(dtype, F16, F32, F16)
+
+    def accuracies(self, kernel: Kernel) -> tuple[Accuracy, ...]:
+        return (Accuracy.ROW,)  # its lines must be scaled in any case
+
+    def error_variances(self, kernel: Kernel, k: int) -> tuple[float, float]:
+        return floating_variances(kernel, k)
+
+    def guard(self, kernel: Kernel) -> Guard:
+        guard = floating_guard(kernel)
+        # f16's subnormals are whole multiples of 2^-24.
+        limits = PairLimits(2.01 * 2.0**-24 / (guard.scaled_norm * F16.roundoff), 0.0, 0.25, 0.0, 256)
+        pairs = PairCheck(limits, _inspect, "tf32::Contents", "subcuber/tf32/contents.cuh")
+        return guard if kernel.level else guard._replace(pairs=pairs)
+
+    def engine(self, kernel: Kernel) -> Engine:
+        schedule = kernel.schedule
+        stores_sums = not schedule.family.sums_while_loading and schedule.family is not Family.CUBLAS_LEAF
+        if schedule.dtype is not F32 or schedule.gpu != "hopper" or not stores_sums:
+            raise ScheduleError("the encoding tf32 is for f32 on hopper, in a family that stores its sums for WGMMA")
+        return Wgmma(kernel)
+
+    def planes(self, kernel: Kernel) -> Planes:
+        return Planes()
+
+    def priority(self, dtype: DType, request: Request, profile: Profile | None) -> Priority:
+        return Priority.ASKED_FOR if request.allows_tf32(dtype) else Priority.UNUSED
+
+    def rates(self, kernel: Kernel, profile: Profile) -> Rates:
+        return profile.rates["tf32"]
+
+    def lower(self, kernel: Kernel, layouts: Layouts) -> Plan:
+        return NATIVE.lower(kernel, layouts)
+
+    def machine(self, plan: Plan, inputs: Inputs, plane: int) -> ArrayMachine:
+        return RoundingMachine(plan, inputs)
+
+    def code(self, plan: Plan) -> Code:
+        return FloatingCode(plan)
+
+    def describe(self, kernel: Kernel) -> str:
+        return "f32 rounded to f16, which has the digits of TF32"
+
+
+def _inspect(sizes: np.ndarray, exponents: np.ndarray, norms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An element keeps its digits unless it is scaled into the subnormals of f16."""
+    return np.ones((), bool), np.ldexp(sizes.min(axis=-1, initial=np.inf, where=sizes > 0), exponents) < 2.0**-14
+
+
+TF32 = Tf32("tf32", "tf32")

@@ -1,0 +1,1 @@
+"""The named kernels, and the Plan of each."""

@@ -1,0 +1,101 @@
+"""What the cost model knows of a card. The measured rates are data, in h100.toml."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from subcuber.spec.dtypes import DType
+from subcuber.spec.gpus import Gpu, gpu_with_capability
+
+MEASURED = tomllib.loads(Path(__file__).with_name("h100.toml").read_text())
+PEAK_MARGIN = 2  # on a card that was not measured, by how much an estimate must beat its peak in native arithmetic
+FAST_CLOCK = 2.5e9  # assumed of a card that was not measured: the faster it is, the more its memory traffic weighs
+
+
+class Rates(NamedTuple):
+    """The rates of one kind of main loop, under sustained load."""
+
+    engine: float  # FLOP/s of one multiprocessor, with the largest tile
+    small_tile: float  # its share of that with half as many outputs in a tile
+    unpaired: float  # its share without a cluster of two CTAs
+    load: float  # bytes a second from L2 into one multiprocessor
+    idle: float  # what an idle multiprocessor costs: under 1 where the others get its power
+    product: float  # seconds to start one product of a tile
+    transfer: float  # seconds for each byte of a slot or result, in one CTA
+    strided_result: float  # the same, in addition, for a C that is not aligned
+    sums: float  # the share of the memory's rate that a launch of jobs reaches; over 1 where products get its power
+    strided_sums: float  # the same where it reads or writes a matrix that is not aligned
+    rereads: float  # the cost of a job's load that the cache serves, beside one from memory
+    side_rate: float  # bytes a second for one multiprocessor's side warps
+    strided_side_rate: float
+    side_cost: float  # what side jobs take from the products, as a share of their time in a launch of their own
+    strided_side_cost: float
+    cublas: float  # FLOP/s of one multiprocessor
+    cublas_unaligned: float  # the same where an operand or the result is not aligned
+    offset_load: float = 0  # the extra share of time to load operand rows that are not 128-byte aligned
+    offset_side: float = 0  # the extra share of time for products, beside side jobs that read such rows
+    mirror: float = 0  # seconds for each byte of a Gram matrix's upper triangle, in one CTA
+
+
+class Overheads(NamedTuple):
+    """h100.toml describes these."""
+
+    launch: float
+    idle_launch: float
+    balance: float
+    f16_lead: float
+    portable_share: float
+
+
+class Peaks(NamedTuple):
+    """Operations a clock in one multiprocessor, by NVIDIA's data sheets. A multiply-add counts as two."""
+
+    int8: int  # dense, by mma.sync
+    f32: int
+    f64: int
+
+
+PEAKS = {80: Peaks(4096, 128, 128), **dict.fromkeys((86, 89, 120, 121), Peaks(2048, 256, 4))}  # by compute capability
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str | None  # the card's; None for the interpreter, which has no cuBLAS, tunings or limits on memory
+    gpu: Gpu
+    multiprocessors: int
+    memory_rate: float  # bytes a second, by the data sheet
+    rates: dict[str, Rates]
+    overheads: Overheads
+    is_measured: bool  # otherwise the rates are another card's, and only the peaks are its own
+    peaks: Peaks | None
+
+    def native_peak(self, dtype: DType) -> float | None:
+        """FLOP/s of one multiprocessor, where the data sheet must stand in for measurements."""
+        if not self.peaks or dtype.size == 2 or dtype.is_integer:
+            return None
+        return (self.peaks.f32 if dtype.real.size == 4 else self.peaks.f64) * FAST_CLOCK
+
+    def native_rates(self, dtype: DType) -> Rates:
+        return self.rates["bf16" if dtype.size == 2 else dtype.real.name]
+
+
+@cache
+def profile_for(
+    name: str | None,
+    gpu: Gpu,
+    multiprocessors: int = MEASURED["multiprocessors"],
+    memory_rate: float = MEASURED["memory_rate"],
+) -> Profile:
+    """Equal cards get one object, since profiles key the chooser's caches."""
+    rates: dict[str, Rates] = {}
+    for kind, table in MEASURED["rates"].items():
+        own = {key: value for key, value in table.items() if key != "like"}
+        rates[kind] = rates[table["like"]]._replace(**own) if "like" in table else Rates(**own)
+    overheads, is_measured = Overheads(**MEASURED["overheads"]), gpu.capability == MEASURED["capability"]
+    return Profile(name, gpu, multiprocessors, memory_rate, rates, overheads, is_measured, PEAKS.get(gpu.capability))
+
+
+H100 = profile_for(MEASURED["name"], gpu_with_capability(MEASURED["capability"]))
+INTERPRETER = profile_for(None, H100.gpu)
