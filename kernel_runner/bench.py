@@ -12,8 +12,7 @@ from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.driver.device import RESERVE_BYTES, Device
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.params import Pointers
-from subcuber.spec.dtypes import F32, F64
-from subcuber.spec.problem import Flag, Problem, Strides
+from subcuber.spec import F32, F64, Flag, Problem, Strides
 
 SEEDS = (1, 2)  # of A and B
 
@@ -64,7 +63,7 @@ class Bench:
         self.workspace = DeviceBuffer(self.device, size)
 
     def marked_share(self) -> float:
-        """The share of C that the last call's guard left to a classical kernel: 1 if it refused the whole product.
+        """The share of C that the last call's guard left to a classical kernel: 1 if it fell back.
 
         That call must have been a guarded kernel's, on this workspace. If it had panels, this is of the last one.
         """

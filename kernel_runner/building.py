@@ -10,8 +10,7 @@ from kernel_runner.results import Result
 from subcuber.errors import SubcuberError, ToolchainError
 from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.compiling.compiler import Binary
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Problem
 
 
 def build_kernels(kernels: Iterable[Kernel], problem: Problem, target: str) -> dict[Kernel, Binary | SubcuberError]:
@@ -27,7 +26,7 @@ def build_kernels(kernels: Iterable[Kernel], problem: Problem, target: str) -> d
 def building_libraries(
     entries: Iterable[tuple[Implementation, Result]], problem: Problem, target: str
 ) -> Iterator[None]:
-    """Builds other libraries' implementations while the body runs. One that cannot be built is skipped, with the reason."""
+    """Builds other libraries' kernels while the body runs. One that cannot be built is skipped, with the reason."""
     threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
         builds = [(threads.submit(each.build, problem, target), result) for each, result in entries if each.build]

@@ -1,6 +1,6 @@
 """Launches the kernels of data.cuh, on the default stream."""
 
-from ctypes import c_double, c_int64, c_void_p
+from ctypes import addressof, c_double, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,10 @@ import numpy as np
 
 from kernel_runner.oracles import Errors
 from subcuber.runtime.compiling.compiler import Binary, compile_source
-from subcuber.runtime.driver.device import Device
+from subcuber.runtime.driver.device import LEGACY_STREAM, Device
 from subcuber.runtime.driver.memory import DeviceBuffer
-from subcuber.runtime.driver.module import BoundLaunch, load_function
-from subcuber.spec.dtypes import BF16, C128, F16, F32, F64, DType
-from subcuber.spec.problem import Problem
+from subcuber.runtime.driver.module import launch, load_function
+from subcuber.spec import BF16, C128, F16, F32, F64, DType, Problem
 
 SOURCE = Path(__file__).with_name("data.cuh")
 CUDA_TYPES = {F16: "__half", BF16: "__nv_bfloat16"}  # where they are not the kernels' own
@@ -94,8 +93,10 @@ class DataKernels:
 
     def _launch(self, name: str, *values: DeviceBuffer | int | float) -> None:
         function = load_function(self._device, self._cubin, name)
+        arguments = list(map(_argument, values))
+        addresses = (c_void_p * len(arguments))(*map(addressof, arguments))
         with self._device.current():
-            BoundLaunch(function, self._ctas, THREADS, 0, *map(_argument, values))(0)
+            launch(function, self._ctas, THREADS, 0, LEGACY_STREAM, addressof(addresses))
 
 
 def _argument(value: DeviceBuffer | int | float) -> Any:

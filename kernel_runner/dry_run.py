@@ -1,4 +1,4 @@
-"""With no GPU: compiles the implementations, and checks the generated ones' Plans on the interpreter at a reduced size."""
+"""With no GPU: compiles the implementations, and checks the generated Plans on the interpreter at a reduced size."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,10 +12,8 @@ from subcuber.errors import SubcuberError
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.compiler import Binary
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import H100, Profile, profile_for
+from subcuber.spec import Accuracy, Gpu, Problem, Profile
+from subcuber.spec.profile import H100, profile_for
 
 MIN_BLOCK_SIDE = 64
 
@@ -23,7 +21,7 @@ _interpreted = cache(interpreted_checks)
 
 
 def dry_run(problem: Problem, implementations: Sequence[Implementation], gpu: Gpu) -> list[Result]:
-    """One result for each implementation, in order. A cap on the workspace is kept as on a card of an H100's size."""
+    """Returns a result for each implementation. A cap on the workspace is kept as on a card of an H100's size."""
     profile = profile_for(H100.name, gpu)
     implementations = [_fitted(implementation, problem, profile) for implementation in implementations]
     results = [Result.of(implementation, problem, Status.COMPILED) for implementation in implementations]

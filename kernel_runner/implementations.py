@@ -12,12 +12,9 @@ from subcuber.plan.geometry import REGION_ALIGNMENT
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
-from subcuber.spec.dtypes import C64, C128, F32, F64, FLOATS, DType
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import Profile
+from subcuber.spec import C64, C128, F32, F64, DType, Gpu, Kernel, Problem, Profile
+from subcuber.spec.dtypes import FLOATS
 from subcuber.spec.rules import check_runs_on
-from subcuber.spec.schedule import Kernel
 from subcuber.spec.symbolic import round_up
 
 EMULATION_VARIABLES = (
@@ -62,7 +59,7 @@ class Implementation(NamedTuple):
         return self.is_generated and self.kernel.guard is not None
 
     def fitted_to(self, problem: Problem, profile: Profile) -> "Implementation":
-        """With the kernel that `load` runs. Raises the reason if it has no Plan, or cannot keep its cap."""
+        """Returns it with the kernel that `load` runs. Raises the reason if it has no Plan, or cannot keep its cap."""
         if not self.is_generated:
             return self
         return generated(

@@ -19,8 +19,7 @@ from kernel_runner.oracles import (
 )
 from subcuber.plan.check.interpreter import interpret_with_marks
 from subcuber.plan.ir import Plan
-from subcuber.spec.dtypes import F64
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F64, Kernel
 
 Draw = Callable[[tuple[int, int]], np.ndarray]  # takes a shape
 HALF_BITS = 16
@@ -56,7 +55,7 @@ def interpreted_checks(plan: Plan, m: int, n: int, k: int) -> tuple[str | None, 
 
 
 def drawn_operands(kernel: Kernel, draw: Draw, m: int, n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """In the kernel's dtype, with each part of a complex number drawn by itself."""
+    """Draws A and B in the kernel's dtype, with each part of a complex number drawn by itself."""
 
     def matrix(rows: int, cols: int) -> np.ndarray:
         parts = draw((rows, cols * kernel.dtype.parts)).astype(kernel.dtype.real.numpy)

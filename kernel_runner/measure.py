@@ -23,12 +23,12 @@ from kernel_runner.oracles import (
 )
 from kernel_runner.results import Result, Status
 from kernel_runner.telemetry import Telemetry
-from subcuber.choice.split_k import useful_splits
+from subcuber.choice.variants import useful_splits
 from subcuber.encodings import ENCODINGS
 from subcuber.errors import DeviceError, ScheduleError, SubcuberError
 from subcuber.runtime.driver.device import Device, checked
 from subcuber.runtime.timing import SUSTAINED, Effort, Workload, fastest, race, sustained_for
-from subcuber.spec.problem import Problem
+from subcuber.spec import Problem
 from subcuber.spec.rules import check_runs_on
 
 
@@ -55,7 +55,7 @@ class _Loaded(NamedTuple):
 def measure(
     problem: Problem, implementations: Sequence[Implementation], device: Device, effort: Effort | None = SUSTAINED
 ) -> list[Result]:
-    """One result for each implementation, in order. With no `effort`, they are checked and not timed.
+    """Returns one result for each implementation, in order. With no `effort`, they are checked and not timed.
 
     Their schedules must agree on whether the product is a Gram matrix, and on its modulus.
     """
@@ -123,7 +123,7 @@ def _check(loaded: Sequence[_Loaded], bench: Bench) -> None:
         if errors := _run_once(each, bench, judge):
             each.result.rel_error = errors.relative if math.isfinite(errors.relative) else None
             _conclude(each, bench, normal_fault(errors, each.implementation.kernel, k), "normal data")
-    # A floating-point scheme may need integers so sparse that a residue kernel's guard would rightly refuse them.
+    # A floating-point scheme may need integers so sparse that a residue kernel's guard would rightly fall back.
     by_density: dict[float, list[_Loaded]] = {}
     for encoding in ENCODINGS.values():
         if alike := [each for each in _still_ok(loaded) if each.implementation.kernel.encoding is encoding]:
@@ -145,7 +145,7 @@ def _check_whole(loaded: Sequence[_Loaded], bench: Bench) -> None:
 
 
 def _conclude(each: _Loaded, bench: Bench, output_fault: str | None, data: str) -> None:
-    """Of the call that has just run."""
+    """Records the faults of the call that has just run."""
     share = bench.marked_share() if each.implementation.leaves_status else None
     each.result.note_marks(share)
     if (
@@ -176,7 +176,7 @@ def _run_once(each: _Loaded, bench: Bench, judge: Judge) -> Errors | None:
 
 
 def _finalists(groups: Sequence[Sequence[_Variant]], loaded: Sequence[_Loaded], bench: Bench) -> list[_Loaded]:
-    """Each implementation's fastest split of k. One wrong split rules the implementation out."""
+    """Returns each implementation's fastest split of k. One wrong split rules the implementation out."""
     finalists = []
     for group in groups:
         own = [each for each in _still_ok(loaded) if any(each.result is result for _, result in group)]

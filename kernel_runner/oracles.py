@@ -11,9 +11,7 @@ import numpy as np
 
 from subcuber.plan.check.accuracy import MAX_DENSITY, can_be_exact, error_limits, exact_density
 from subcuber.plan.guard import row_error
-from subcuber.spec.dtypes import DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Accuracy, DType, Kernel
 
 SAMPLE_LINES = 32  # rows, and columns, of an f64 product that are checked in longdouble
 LEAST_TRUSTED_K = 128  # in a shorter sum, even random lines may meet too little for accuracy="element"
@@ -43,7 +41,7 @@ class Errors(NamedTuple):
 
     @property
     def relative(self) -> float:
-        """By norm."""
+        """The relative error by norm."""
         return math.sqrt(self.error_squares / (self.reference_squares or 1))
 
 
@@ -62,7 +60,7 @@ def whole_data(dtype: DType, modulus: int | None) -> tuple[WholeData, WholeData]
 
 
 def common_density(kernels: Iterable[Kernel], k: int) -> float:
-    """Of integer operands that serve all of these kernels."""
+    """The share of nonzeros in integer operands that serve all of these kernels."""
     return min((exact_density(kernel, k) for kernel in kernels if can_be_exact(kernel)), default=MAX_DENSITY)
 
 
@@ -100,13 +98,13 @@ def normal_fault(errors: Errors, kernel: Kernel, k: int) -> str | None:
 
 
 def guard_fault(marked_share: float | None, kernel: Kernel, k: int, data: str) -> str | None:
-    """A guard that refuses the whole product leaves a right output, which says nothing about the fast kernel."""
-    if marked_share != 1 or _may_refuse(kernel, k):
+    """A call that falls back leaves a right output, which says nothing about the fast kernel."""
+    if marked_share != 1 or _may_fall_back(kernel, k):
         return None
-    return f"on {data}, the guard refused the whole product, so the fast kernel did not run"
+    return f"on {data}, the guard fell back for the whole product, so the fast kernel did not run"
 
 
-def _may_refuse(kernel: Kernel, k: int) -> bool:
+def _may_fall_back(kernel: Kernel, k: int) -> bool:
     """Whether the kernel's promise can rule it out even on the oracles' data."""
     if not kernel.guard or kernel.guard.largest_scale is None:
         return kernel.accuracy is Accuracy.ELEMENT and k < LEAST_TRUSTED_K

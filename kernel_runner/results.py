@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from kernel_runner.implementations import Implementation
 from subcuber.errors import DeviceMemoryError, ScheduleError, SubcuberError
-from subcuber.spec.problem import Problem
+from subcuber.spec import Problem
 
 
 class Status(StrEnum):

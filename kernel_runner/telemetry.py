@@ -37,7 +37,7 @@ class Telemetry:
         self._thread.join()
 
     def medians(self) -> tuple[float | None, float | None]:
-        """Of the SM clock in MHz, and of the power in watts."""
+        """The medians of the SM clock in MHz, and of the power in watts."""
         clock, power = (statistics.median(values) if values else None for values in (self._clocks_mhz, self._watts))
         return clock, power
 
@@ -69,12 +69,12 @@ def describe_machine(device: Device | None) -> dict[str, Any]:
 
 
 def _installed_version(package: str) -> str | None:
-    """None for a package that is on the path with no metadata."""
+    """Returns None for a package that is on the path with no metadata."""
     return next((found.version for found in metadata.distributions(name=package)), None)
 
 
 def _nvml_handle(device: Device) -> Any:
-    """By UUID, since NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
+    """Finds the GPU by UUID, since NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
     pynvml.nvmlInit()
     identity = checked(driver.cuDeviceGetUuid(checked(driver.cuDeviceGet(device.ordinal))))
     return pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid.UUID(bytes=bytes(identity.bytes))}")

@@ -19,7 +19,7 @@ NEW_SHAPES = 200
 
 
 def launches(call: Callable[[Any], Any], a: Any) -> int:
-    """Of generated kernels."""
+    """Counts the launches of generated kernels."""
     with (
         mock.patch.object(driver, "cuLaunchKernel", wraps=driver.cuLaunchKernel) as usual,
         mock.patch.object(driver, "cuLaunchKernelEx", wraps=driver.cuLaunchKernelEx) as early,

@@ -46,7 +46,7 @@ class SweepCall(NamedTuple):
 
 
 def _shapes(draw: random.Random) -> tuple[Shape, Shape, bool]:
-    """Of a and b, and whether b is a's transpose."""
+    """The shapes of a and b, and whether b is a's transpose."""
 
     span = draw.choice([math.inf, 32])  # half of the calls are large enough that a kernel might win
 

@@ -22,9 +22,8 @@ from subcuber.errors import DeviceError, NoDeviceError
 from subcuber.runtime.driver.device import Device, get_device
 from subcuber.runtime.timing import SUSTAINED
 from subcuber.scheme import Scheme
-from subcuber.spec.gpus import HOPPER, Gpu
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
+from subcuber.spec import Accuracy, Gpu, Problem
+from subcuber.spec.gpus import HOPPER
 from subcuber.spec.schedule import ALL_LEVELS
 
 FIGURE = options.Read("file", read_plot_output)

@@ -11,8 +11,8 @@ from kernel_runner.table import COMPILED, TIMED, format_table
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.gpus import HOPPER, Gpu, gpu_named
-from subcuber.spec.problem import Problem
+from subcuber.spec import Gpu, Problem
+from subcuber.spec.gpus import HOPPER, gpu_named
 
 
 def run_on_gpu(

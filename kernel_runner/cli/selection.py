@@ -11,10 +11,8 @@ from subcuber.cli.products import ProductKind
 from subcuber.errors import ScheduleError
 from subcuber.kernels.catalog import list_kernels
 from subcuber.scheme import Scheme
-from subcuber.spec.dtypes import DType
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.schedule import ALL_LEVELS, Kernel
+from subcuber.spec import Accuracy, DType, Gpu, Kernel
+from subcuber.spec.schedule import ALL_LEVELS
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,11 @@ class Selection:
     product: ProductKind = field(default_factory=ProductKind)
 
     def names(self) -> list[str]:
-        """Of the selected implementations that can exist."""
+        """The names of the selected implementations that can exist."""
         return [implementation.name for implementation, error in self._checked() if not error]
 
     def _checked(self) -> list[tuple[Implementation, ScheduleError | None]]:
-        """The selected implementations, each with the reason why it cannot exist, if so. Raises the first if none can."""
+        """The selected ones, each with the reason why it cannot exist, if so. Raises the first if none can."""
         checked = [
             (implementation, refusal(implementation.kernel) if implementation.is_generated else None)
             for implementation in self._selected()

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from subcuber.encodings.native.portable import portable_engine
 from subcuber.kernels.catalog import list_kernels
-from subcuber.spec.dtypes import F32, F64, DType
-from subcuber.spec.gpus import AMPERE, HOPPER, Gpu, gpu_named
-from subcuber.spec.schedule import Form, Kernel, Tile
+from subcuber.spec import F32, F64, DType, Gpu, Kernel, Tile
+from subcuber.spec.gpus import AMPERE, HOPPER, gpu_named
+from subcuber.spec.schedule import Form
 
 SCALAR = Tile(1, 1, 1)  # the instruction of a kernel that uses no tensor cores
 

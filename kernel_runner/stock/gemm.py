@@ -11,8 +11,8 @@ from kernel_runner.stock.source import pitch, stock_source
 from subcuber.errors import DeviceError, ScheduleError
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
+from subcuber.spec import Problem
 from subcuber.spec.gpus import HOPPER
-from subcuber.spec.problem import Problem
 
 
 class StockOperand(ctypes.Structure):
@@ -27,7 +27,7 @@ class StockCall(ctypes.Structure):
 
 
 def build_stock(kernel: StockKernel, problem: Problem, target: str) -> bytes:
-    """Its shared library. Raises a SubcuberError, with the reason, where there can be none."""
+    """Compiles the kernel into a shared library. Raises a SubcuberError, with the reason, where there can be none."""
     if isinstance(kernel.shape, WarpSpecialized):
         runs = target == HOPPER.target
     else:

@@ -8,9 +8,9 @@ from cutlass_library import gemm_operation
 
 from kernel_runner.stock.catalog import SCALAR, StockKernel, Threadblock, WarpSpecialized
 from subcuber.errors import ScheduleError
-from subcuber.spec.dtypes import DType
+from subcuber.spec import DType, Problem, Strides
 from subcuber.spec.gpus import HOPPER
-from subcuber.spec.problem import ALIGNMENT, Problem, Strides
+from subcuber.spec.problem import ALIGNMENT
 from subcuber.spec.schedule import Form
 
 FOLDER = Path(__file__).parent
@@ -57,7 +57,7 @@ def pitch(strides: Strides) -> int:
 
 
 def _alignment(dtype: DType) -> int:
-    """In elements, as in CUTLASS's own library."""
+    """The alignment in elements, as in CUTLASS's own library."""
     return ALIGNMENT // dtype.size if dtype.size == 2 else 1
 
 

@@ -14,7 +14,7 @@ from subcuber.cli import options
 from subcuber.cli.outputs import Output
 from subcuber.cli.shell import SETTINGS
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.dtypes import DType
+from subcuber.spec import DType
 
 
 @click.group(context_settings=SETTINGS)

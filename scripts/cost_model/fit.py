@@ -10,12 +10,9 @@ from scipy.optimize import least_squares
 from subcuber.choice.cost import kernel_geometry, predict, predict_cublas
 from subcuber.kernels.catalog import find_kernel
 from subcuber.plan.geometry import Geometry
+from subcuber.spec import Accuracy, Family, Problem, Profile, Rates, Request
 from subcuber.spec.dtypes import dtype_named
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import H100, Profile, Rates, profile_for
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family
+from subcuber.spec.profile import H100, MEASURED, profile_for
 
 PULL = 0.02  # toward the present rates, which settles those that the samples say little about
 # The sweep's short turns cannot resolve these, so each comes from a race of two kernels that differ only in it.
@@ -89,16 +86,19 @@ def fit_rates(samples: Sequence[Sample]) -> Rates:
 
 
 def report(samples: Sequence[Sample]) -> Iterator[str]:
-    """The fitted tables for h100.toml with their typical errors, and how much slower than the best their choices are."""
+    """Yields the rates for h100.toml, their typical errors, and how much their choices lose to the best."""
     fitted = {}
     for table in sorted({sample.kind for sample in samples}):
         own = [sample for sample in samples if sample.kind == table]
         fitted[table] = rates = fit_rates(own)
         kernels = [sample for sample in own if sample.geometry]
-        yield f"[rates.{table}]"
-        yield from (f"{name} = {value:.3g}" for name, value in rates._asdict().items())
         error = np.median(np.abs(log_errors(kernels or own, rates)))
-        yield f"# median error {error:.1%}" + ("" if kernels else ", of cuBLAS alone")
+        yield f"# {table}: median error {error:.1%}" + ("" if kernels else ", of cuBLAS alone")
+
+    yield "[rates]"
+    for rate, present in MEASURED["rates"].items():
+        values = present | {table: getattr(rates, rate) for table, rates in fitted.items()}
+        yield f"{rate} = {{ {', '.join(f'{table} = {value:.3g}' for table, value in values.items())} }}"
 
     races: dict[Problem, list[Sample]] = {}
     for sample in samples:

@@ -18,12 +18,7 @@ from subcuber.runtime.compiling.build import Build, compile_many
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SWING_MS, Effort, Timing, Workload, race
 from subcuber.scheme import load_scheme
-from subcuber.spec.dtypes import BF16, F32, F64, DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import Profile
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import BF16, F32, F64, Accuracy, DType, Family, Kernel, Problem, Profile, Request
 from subcuber.spec.symbolic import round_up
 
 SMALLEST, LARGEST = 1200, 15000
@@ -71,7 +66,7 @@ def residue_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
 
 
 class Sweep(NamedTuple):
-    """One race. All its shapes run on the same buffers, so that the card never rests."""
+    """A sweep is one race. All its shapes run on the same buffers, so that the card never rests."""
 
     dtype: DType
     kernels: Callable[[Problem, Profile], list[Kernel]]

@@ -6,11 +6,8 @@ from subcuber.encodings.residues import RESIDUES
 from subcuber.errors import ScheduleError
 from subcuber.runtime.driver.device import Device
 from subcuber.scheme import Scheme
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
+from subcuber.spec import Accuracy, Kernel, Problem, Request
 from subcuber.spec.profile import H100
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 
 def floating_kernel(problem: Problem, device: Device | None, level: int, scheme: Scheme | None = None) -> Kernel:

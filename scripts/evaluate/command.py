@@ -21,7 +21,8 @@ from subcuber.cli import options
 from subcuber.cli.shell import SETTINGS
 from subcuber.runtime.compiling.build import compile_many
 from subcuber.runtime.driver.device import Device, present_device
-from subcuber.spec.dtypes import DTYPES, DType
+from subcuber.spec import DType
+from subcuber.spec.dtypes import DTYPES
 
 
 @click.command(context_settings=SETTINGS)

@@ -11,7 +11,7 @@ from subcuber.plan.guard import marked_share
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
-from subcuber.spec.problem import Problem
+from subcuber.spec import Problem
 
 
 def _wide_range(values: Tensor) -> float:
@@ -27,7 +27,7 @@ def _spiked(a: Tensor, share: float) -> Tensor:
 
 
 def _uneven(lines: Tensor, share: float) -> Tensor:
-    """That share of the rows is up to 16 times as small."""
+    """Makes that share of the rows up to 16 times as small."""
     draws = torch.rand(2, len(lines), 1, device=lines.device)
     return (lines * torch.where(draws[0] < share, 16 ** -draws[1], 1)).to(lines.dtype)
 
@@ -62,7 +62,7 @@ DATA: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
 
 
 def repaired_share(problem: Problem, device: Device, a: Tensor, b: Tensor, **options: Any) -> float | None:
-    """Of C, in a call with these options. None if that call has no guard."""
+    """The share of C that is computed classically in a call with these options. None if that call has no guard."""
     for kernel, _ in builds_for(problem, device, **options):
         if kernel.guard:
             launcher, c = Launcher(kernel, problem, device), a.new_empty(problem.m, problem.n)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.dtypes import DType
+from subcuber.spec import DType
 
 Record = Mapping[str, str]  # as a CSV file gives it back
 NOISE = 0.03  # what cards and runs differ by, as the manual says
@@ -44,7 +44,7 @@ class Claim(NamedTuple):
 
 
 def published(text: str, measured: float | None, figure: float) -> Claim:
-    """Of a speed that the README or the manual gives."""
+    """The claim for a speed that the README or the manual gives."""
     return Claim(f"{text}, published as {figure:g}", measured, at_least=round(figure * (1 - NOISE), 3))
 
 

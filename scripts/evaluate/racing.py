@@ -8,12 +8,11 @@ from typing import Any
 from kernel_runner.implementations import Implementation, baselines
 from kernel_runner.results import Status
 from scripts.evaluate.experiment import Claim, Record, Trial, where
-from subcuber.choice.split_k import useful_splits
+from subcuber.choice.variants import useful_splits
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED, Effort
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Problem
 
 BASELINES = ("cuBLAS", "cuBLASLt")
 BRIEF = Effort(heat_ms=300, settle_ms=50, timed_ms=100)  # for races that are many, or that no claim rests on
@@ -41,7 +40,7 @@ def race_step(
 
 
 def _kernels(implementation: Implementation, problem: Problem, device: Device) -> list[Kernel]:
-    """Those that a race compiles for it."""
+    """The kernels that a race compiles for it."""
     kernel = implementation.kernel
     if implementation.is_generated:
         kernel = implementation.fitted_to(problem, device.profile).kernel

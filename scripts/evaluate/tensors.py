@@ -17,10 +17,7 @@ from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import SWING_MS, Effort, Workload, race
-from subcuber.spec.dtypes import DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.request import Request
+from subcuber.spec import Accuracy, DType, Problem, Request
 
 Call = Callable[[], object]
 STOCK, OURS = "PyTorch", "SubCuber"
@@ -51,7 +48,7 @@ def ours(a: Tensor, b: Tensor, c: Tensor, **options: Any) -> Call:
 
 
 def enqueuing(gemm: Callable[[Pointers, int], None], *tensors: Tensor) -> Call:
-    """On the addresses of A, B, C and perhaps a workspace, and on PyTorch's current stream."""
+    """Calls it on the addresses of A, B, C and perhaps a workspace, and on PyTorch's current stream."""
     return lambda: gemm(Pointers(*(each.data_ptr() for each in tensors)), torch.cuda.current_stream().cuda_stream)
 
 

@@ -14,8 +14,7 @@ from subcuber.choice.chooser import candidates
 from subcuber.kernels.catalog import classical_kernel
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
-from subcuber.spec.problem import Problem
-from subcuber.spec.request import Request
+from subcuber.spec import Problem, Request
 
 
 def through_matmul(problem: Problem, device: Device, packed: bool = False) -> Implementation:
@@ -48,7 +47,7 @@ class _Matmul:
         subcuber.matmul(*self._arguments, stream=stream, **self._options)
 
     def _view(self, address: int, rows: int, cols: int) -> Any:
-        """By way of bytes, since the interface has no bf16."""
+        """The view is made by way of bytes, since the interface has no bf16."""
         dtype = self._problem.dtype
         interface = {"shape": (rows, cols * dtype.size), "typestr": "|u1", "data": (address, False), "version": 3}
         data = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=gpu())

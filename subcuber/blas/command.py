@@ -20,7 +20,7 @@ IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def given_environment() -> dict[str, str]:
-    """As this process got it. Python adds LC_CTYPE to its own under the C locale."""
+    """The environment as this process got it. Python adds LC_CTYPE to its own under the C locale."""
     entries = (os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
     return {name: value for name, _, value in entries if name}
 

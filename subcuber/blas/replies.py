@@ -4,8 +4,9 @@ import hashlib
 import threading
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
-from subcuber.blas.wire import Card, PanelSizes, Part, PlanReply, PlanRequest
+from subcuber.blas.wire import Card, PlanReply, PlanRequest
 from subcuber.choice.chooser import candidates
 from subcuber.codegen.description import Description
 from subcuber.codegen.functions import functions_of
@@ -15,13 +16,10 @@ from subcuber.plan.buffers import C
 from subcuber.plan.ir import Plan
 from subcuber.plan.panels import panel_at, panel_count
 from subcuber.runtime.compiling.compiler import compile_plan
+from subcuber.spec import Accuracy, Family, Gpu, Problem, Profile, Request
 from subcuber.spec.dtypes import dtype_named
-from subcuber.spec.gpus import Gpu, gpu_with_capability, memory_rate
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import Profile, profile_for
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family
+from subcuber.spec.gpus import gpu_with_capability, memory_rate
+from subcuber.spec.profile import profile_for
 
 
 def reply_to(asked: PlanRequest, max_workspace: int | None) -> PlanReply:
@@ -38,9 +36,7 @@ def reply_to(asked: PlanRequest, max_workspace: int | None) -> PlanReply:
     plan = derive_plan(kernel, problem.layouts)
     sizer = sizer_of(plan, profile.multiprocessors)
     panels = [
-        PanelSizes(
-            [offset * problem.dtype.size for offset in (*each.offsets, each.first_col)], sizer(each.problem).parts
-        )
+        ([offset * problem.dtype.size for offset in (*each.offsets, each.first_col)], sizer(each.problem).parts)
         for each in (panel_at(problem, size, number) for number in range(panel_count(problem, size)))
     ]
     launches_before_c = next(number for number, launch in enumerate(plan.launches) if C in launch.targets)
@@ -60,12 +56,12 @@ def profile_of(card: Card) -> Profile:
     return profile_for(card.name, gpu_with_capability(10 * card.major + card.minor), card.multiprocessors, rate)
 
 
-def _part(description: Description, gpu: Gpu) -> Part:
+def _part(description: Description, gpu: Gpu) -> tuple[Any, ...]:
     plan = description.plan
     with _compile_lock(plan):  # the ranks of a job all ask at once, and one compile serves them
         cubin = compile_plan(plan, gpu.target).cubin
     names = [function.name for function in functions_of(plan)]
-    return Part(
+    return (
         cubin,
         hashlib.sha256(cubin).digest(),
         names,

@@ -28,29 +28,12 @@ class PlanRequest(NamedTuple):
     card: Card
 
 
-class Part(NamedTuple):
-    cubin: bytes
-    digest: bytes
-    function_names: Sequence[str]
-    tensor_map_count: int
-    bases: Sequence[int]
-    tensor_maps: Sequence[Sequence[int]]
-    enqueues: Sequence[Sequence[Any]]
-    start_event: int
-    uses_pdl: bool
-
-
-class PanelSizes(NamedTuple):
-    offsets: Sequence[int]  # of its A, B, C and bias, in bytes
-    parts: Sequence[Sequence[Any]]  # their Sizes
-
-
 class PlanReply(NamedTuple):
     text: str  # the kernel's name; or, with no parts, why cuBLAS runs
     workspace_bytes: int = 0
     launches_before_c: int = 0  # so many leave C as it was
-    parts: Sequence[Part] = ()
-    panels: Sequence[PanelSizes] = ()
+    parts: Sequence[tuple[Any, ...]] = ()  # each a `LoadedPart`
+    panels: Sequence[tuple[Any, ...]] = ()  # each a `PanelSizes`
 
 
 def text_of(field: bytes) -> str:

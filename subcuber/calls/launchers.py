@@ -12,10 +12,8 @@ from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.compiling.toolchain import can_target
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
-from subcuber.spec.problem import Problem
+from subcuber.spec import Kernel, Problem, Request
 from subcuber.spec.profile import INTERPRETER
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 
 class Launchers:

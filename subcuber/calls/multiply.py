@@ -4,13 +4,12 @@ from typing import Any
 
 from subcuber.calls.options import factor_for
 from subcuber.calls.pack import Packed
-from subcuber.calls.plan_cache import Copies, plan_call
+from subcuber.calls.plan_cache import plan_call
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays import Library, library_of
 from subcuber.runtime.arrays.base import Shape
-from subcuber.runtime.driver.device import LEGACY_STREAM
 from subcuber.runtime.params import Pointers
-from subcuber.spec.request import Request
+from subcuber.spec import Request
 
 
 def multiply_arrays(
@@ -75,22 +74,23 @@ def multiply(
         a_span, b_span, (start, stop) = spans
         start, stop = c_address + start, c_address + stop
         if a_address + a_span.start < stop and start < a_address + a_span.stop:
-            copies = Copies(a_description.shape, b_description.shape if launchers.request.gram else None, None)
+            copies = (a_description.shape, b_description.shape if launchers.request.gram else None, None)
         elif not packed_for and b_address + b_span.start < stop and start < b_address + b_span.stop:
-            copies = Copies(None, b_description.shape, None)
+            copies = (None, b_description.shape, None)
         else:
             spans = ()
     is_librarys = suits_library and not spans and alpha == 1 and not beta
     if is_librarys and vendor and (result := vendor.by_library(library, a, b, out, stream)) is not None:
         return result
     if copies:
-        a = a if copies.a is None else library.dense_copy(a, copies.a)
-        if copies.b is not None:
+        a_shape, b_shape, out_shape = copies
+        a = a if a_shape is None else library.dense_copy(a, a_shape)
+        if b_shape is not None:
             conjugates = a_description.is_conjugated != b_description.is_conjugated
-            b = library.transposed(a, conjugates) if launchers.request.gram else library.dense_copy(b, copies.b)
-        if copies.out is None:
+            b = library.transposed(a, conjugates) if launchers.request.gram else library.dense_copy(b, b_shape)
+        if out_shape is None:
             return multiply(library, a, b, out, request, alpha, beta, stream, bias)
-        dense = library.dense_copy(out, copies.out) if beta else None
+        dense = library.dense_copy(out, out_shape) if beta else None
         library.assign(out, multiply(library, a, b, dense, request, alpha, beta, stream, bias))
         return out
 
@@ -109,13 +109,10 @@ def multiply(
     if is_transposed:
         a_address, b_address = b_address, a_address
     pointers = Pointers(a_address, b_address, c_address, workspace_address, bias_address, pack_address)
-    if (device := launchers.device) is None:
+    if launchers.device:
+        library.enqueue(launchers.device, stream, lambda on: launch(pointers, on, alpha, beta))
+    else:
         launch(pointers, 0, alpha, beta)
-        return out
-    stream = (library.current_stream(device.ordinal) if stream is None else stream) or LEGACY_STREAM
-    with device.current(stream):
-        launch(pointers, stream, alpha, beta)
-        library.finish(stream, device.ordinal)
     return out
 
 

@@ -1,14 +1,15 @@
-"""One array of a call, as a batch of strided matrices."""
+"""The arrays of a call as batches of strided matrices, and their product's shape by the rules of `numpy.matmul`."""
 
 import math
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple
 
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays import ArrayInfo, Library
 from subcuber.runtime.arrays.base import Shape, row_major_strides
-from subcuber.spec.dtypes import NUMPY_NAMES, DType
-from subcuber.spec.problem import Strides
+from subcuber.spec import DType, Strides
+from subcuber.spec.dtypes import NUMPY_NAMES
+from subcuber.spec.problem import MAX_EXTENT
 
 
 class Span(NamedTuple):
@@ -50,7 +51,7 @@ class Operand:
         return not self.is_conjugated and all(own == usual * self.dtype.size for size, own, usual in steps if size > 1)
 
     def overlaps_itself(self) -> bool:
-        """False for every slice and transpose of a dense array."""
+        """It is False for every slice and transpose of a dense array."""
         covered = self.dtype.size
         for stride, size in sorted(zip(map(abs, self._byte_strides), self.shape, strict=True)):
             if size > 1 and stride < covered:
@@ -59,7 +60,7 @@ class Operand:
         return False
 
     def strides(self, batch: Shape, has_rows: bool, has_cols: bool) -> Strides | None:
-        """None where one batch stride and whole elements cannot describe it. A vector lacks rows or columns."""
+        """Returns None where one batch stride and whole elements cannot describe it. A vector lacks rows or columns."""
         unit = self.dtype.size
         if math.gcd(unit, self._misalignment, *self._byte_strides) != unit:
             return None
@@ -93,3 +94,40 @@ def check_alike(first: Operand, other: Operand) -> None:
         )
     if other.ordinal != first.ordinal:
         raise OperandError(f"{first.name} is on {first.place} and {other.name} is on {other.place}: use one device")
+
+
+class ProductShape(NamedTuple):
+    batch: Shape
+    m: int
+    n: int
+    k: int
+    result: Shape  # without the axis that a vector operand lacks
+
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        if max(sizes := (self.m, self.n, self.k, math.prod(self.batch))) > MAX_EXTENT:
+            raise OperandError(f"m, n, k and the batch are {sizes}, and none may exceed {MAX_EXTENT}")
+        return sizes
+
+
+def product_shape(a: Shape, b: Shape) -> ProductShape:
+    """It also takes PyTorch's symbolic sizes."""
+    if len(a) == 2 and len(b) == 2 and a[1] == b[0]:  # the usual case, at a fifth of the cost
+        return ProductShape((), a[0], b[1], a[1], (a[0], b[1]))
+
+    def mismatch(reason: str) -> OperandError:
+        return OperandError(f"cannot multiply shapes {tuple(a)} and {tuple(b)}: {reason}")
+
+    def broadcast(left: Any, right: Any) -> int:
+        if left != 1 and right != 1 and left != right:
+            raise mismatch(f"batch sizes {left} and {right} do not broadcast")
+        return right if left == 1 else left
+
+    if not a or not b:
+        raise mismatch("each needs at least one dimension")
+    rows, cols = tuple(a[-2:-1]), tuple(b[1:][-1:])
+    k, b_k = a[-1], b[-2:][0]
+    if k != b_k:
+        raise mismatch(f"the inner sizes are {k} and {b_k}")
+    batch = tuple(broadcast(*sizes) for sizes in zip_longest(a[:-2][::-1], b[:-2][::-1], fillvalue=1))[::-1]
+    return ProductShape(batch, rows[0] if rows else 1, cols[0] if cols else 1, k, (*batch, *rows, *cols))

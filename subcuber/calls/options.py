@@ -10,9 +10,7 @@ from subcuber.errors import OperandError
 from subcuber.scheme import Scheme, load_scheme
 from subcuber.scheme.builtin import NAMES
 from subcuber.scheme.limits import MAX_MODULUS
-from subcuber.spec.dtypes import DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.request import Request
+from subcuber.spec import Accuracy, DType, Request
 from subcuber.spec.schedule import MAX_LEVEL
 
 SchemeLike = Scheme | str | os.PathLike[str]
@@ -57,7 +55,7 @@ def with_scheme(request: Request, scheme: Any) -> Request:
 
 
 def number(name: str, value: Any) -> complex:
-    """As an int, a float or a complex. An array is refused: reading one from the GPU would synchronize."""
+    """Returns an int, a float or a complex. An array is refused: reading one from the GPU would synchronize."""
     if type(value) in (int, float, complex):
         return value
     if isinstance(value, Integral):

@@ -1,49 +1,39 @@
 """B's presums, made once."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from subcuber.calls.operands import Operand
-from subcuber.calls.plan_cache import dense_problem
-from subcuber.calls.shapes import product_shape
+from subcuber.calls.operands import Operand, product_shape
 from subcuber.choice.chooser import candidates
 from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.runtime.arrays import ArrayInfo, Library, library_of
-from subcuber.runtime.driver.device import LEGACY_STREAM, get_device
+from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
+from subcuber.spec import Kernel, Problem, Request
 from subcuber.spec.profile import INTERPRETER
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 # A pack serves every m, so its kernel is chosen for a tall A.
 ASSUMED_ROWS = 16384
 
 
+@dataclass(eq=False, repr=False)
 class Packed:
     """What `pack` returns, to be passed to `matmul` as `b`. It shares no memory with the matrix it came from."""
 
-    def __init__(
-        self,
-        library: Library,
-        description: ArrayInfo,
-        kernel: Kernel,
-        owners: Any,
-        addresses: tuple[int, int],
-        size: int,
-    ) -> None:
-        """The addresses are those of its copy of B, if it has one, and of what was made from B."""
-        self._library, self._description, self._kernel = library, description, kernel
-        self._owners, (self._address, self._made), self._size = owners, addresses, size
+    nbytes: int  # the memory that it holds
+    _library: Library
+    _description: ArrayInfo
+    _kernel: Kernel
+    _owners: Any
+    _address: int  # of its copy of B, if it has one
+    _made: int = 0  # the address of what was made from B
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the matrix that was packed."""
+        """The shape of the matrix that was packed."""
         return tuple(self._description.shape)
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the pack holds."""
-        return self._size
 
     @property
     def kernel(self) -> str:
@@ -71,7 +61,7 @@ def _pack(library: Library, array: Any, request: Request, stream: int | None) ->
         raise OperandError(f"only a matrix or a batch of them can be packed, and b has shape {b.shape}")
     shape = product_shape((ASSUMED_ROWS, b.shape[-2]), b.shape)
     device = None if b.ordinal is None else get_device(b.ordinal)
-    dense = dense_problem(b.dtype, shape)
+    dense = Problem.row_major(b.dtype, *shape.sizes)
     strides = b.strides(shape.batch, True, True)
     not_empty = dense._replace(n=max(dense.n, 1), batch=max(dense.batch, 1), b=strides or dense.b)
     kernel = next(candidates(not_empty, device.profile if device else INTERPRETER, request)).kernel
@@ -91,16 +81,13 @@ def _pack(library: Library, array: Any, request: Request, stream: int | None) ->
     assert strides is not None
     copy, copy_bytes = (array, dense.batch * dense.k * dense.n * b.dtype.size) if keeps_copy else (None, 0)
     if device is None or 0 in shape.result or not shape.k:
-        return Packed(library, description, kernel, copy, (address, 0), copy_bytes)
+        return Packed(copy_bytes, library, description, kernel, copy, address)
 
     launcher = Launcher(kernel, dense._replace(b=strides), device)
     try:
         owner, target = library.allocate(launcher.pack_bytes, array)
     except library.refusals:
         raise DeviceMemoryError(f"the pack for {kernel.name} needs {launcher.pack_bytes} bytes on {b.place}") from None
-    stream = (library.current_stream(device.ordinal) if stream is None else stream) or LEGACY_STREAM
-    with device.current(stream):
-        launcher.pack(address, target, stream)
-        library.finish(stream, device.ordinal)
-    addresses = (address if keeps_copy else 0, target)
-    return Packed(library, description, kernel, (copy, owner), addresses, copy_bytes + launcher.pack_bytes)
+    library.enqueue(device, stream, partial(launcher.pack, address, target))
+    size = copy_bytes + launcher.pack_bytes
+    return Packed(size, library, description, kernel, (copy, owner), address if keeps_copy else 0, target)

@@ -5,8 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from subcuber.calls.launchers import Launchers
-from subcuber.calls.operands import Operand, Span, check_alike
-from subcuber.calls.shapes import ProductShape, product_shape
+from subcuber.calls.operands import Operand, ProductShape, Span, check_alike, product_shape
 from subcuber.calls.vendor import VendorProduct
 from subcuber.choice.admission import check_suits_pack
 from subcuber.choice.chooser import candidates
@@ -14,23 +13,11 @@ from subcuber.errors import OperandError
 from subcuber.runtime.arrays import ArrayInfo, Library
 from subcuber.runtime.arrays.base import Shape
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.dtypes import DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import MAX_EXTENT, Flag, Problem, Side, Strides
+from subcuber.spec import Accuracy, DType, Flag, Kernel, Problem, Request, Side, Strides
 from subcuber.spec.profile import INTERPRETER
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Kernel
 
 CACHED_CALLS = 1024
 CONJUGATE_A, CONJUGATE_B = int(Flag.CONJUGATE_A), int(Flag.CONJUGATE_B)  # an enum's arithmetic is slow
-
-
-class Copies(NamedTuple):
-    """The shapes of the dense copies to make, of arrays that no kernel can take as they are."""
-
-    a: Shape | None
-    b: Shape | None
-    out: Shape | None
 
 
 class CallPlan(NamedTuple):
@@ -38,7 +25,7 @@ class CallPlan(NamedTuple):
     result_shape: Shape
     launchers: Launchers | None = None  # None where there is nothing to sum
     spans: tuple[Span, ...] = ()  # of a, b and out, where there is an out
-    copies: Copies | None = None
+    copies: tuple[Shape | None, ...] = ()  # of a, b and out: the shape of a dense copy, if no kernel takes it as it is
     is_transposed: bool = False  # the kernels compute C^T, so b and a change places
     takes_bias: bool = True  # whether the kernels' columns are the result's
     vendor: VendorProduct | None = None  # on a GPU
@@ -73,7 +60,7 @@ def plan_call(
             next(candidates(Problem.row_major(a.dtype, 1, 1, 1), INTERPRETER, request))
         return CallPlan(a.dtype, shape.result)
 
-    sizes = _sizes(shape)
+    sizes = shape.sizes
     has_rows, has_cols = len(a.shape) > 1, len(b.shape) > 1
     a_strides, b_strides = a.strides(shape.batch, has_rows, True), b.strides(shape.batch, True, has_cols)
     dense_c = Strides(shape.n, 1, shape.m * shape.n if sizes[-1] > 1 else 0)
@@ -82,7 +69,7 @@ def plan_call(
         raise OperandError(f"b was packed with batch shape {b.shape[:-2]}, which cannot broadcast to {shape.batch}")
     shapes = {Side.A: _copy_shape(a, shape), Side.B: _copy_shape(b, shape), Side.C: shape.result}
     found = dict(zip(Side, (a_strides, b_strides, c_strides), strict=True))
-    copies = Copies._make(None if found[side] else shapes[side] for side in Side)
+    copies = () if all(found.values()) else tuple(None if found[side] else shapes[side] for side in Side)
     dense = Problem.row_major(a.dtype, *sizes)
     flags = a.is_conjugated * CONJUGATE_A + b.is_conjugated * CONJUGATE_B
     whole = dense._replace(a=a_strides or dense.a, b=b_strides or dense.b, c=c_strides or dense.c, flags=flags)
@@ -100,19 +87,7 @@ def plan_call(
     spans = (a.span, b.span, out.span) if out else ()
     # No cap would reach the library's copies and workspace.
     suits_library = not launchers.first.kernel and request.max_workspace is None and (not out or out.is_dense)
-    needed = copies if any(each is not None for each in copies) else None
-    return CallPlan(a.dtype, shape.result, launchers, spans, needed, is_transposed, takes_bias, vendor, suits_library)
-
-
-def dense_problem(dtype: DType, shape: ProductShape) -> Problem:
-    return Problem.row_major(dtype, *_sizes(shape))
-
-
-def _sizes(shape: ProductShape) -> tuple[int, int, int, int]:
-    sizes = (shape.m, shape.n, shape.k, math.prod(shape.batch))
-    if max(sizes) > MAX_EXTENT:
-        raise OperandError(f"m, n, k and the batch are {sizes}, and none may exceed {MAX_EXTENT}")
-    return sizes
+    return CallPlan(a.dtype, shape.result, launchers, spans, copies, is_transposed, takes_bias, vendor, suits_library)
 
 
 def _check_out(out: Operand, a: Operand, shape: ProductShape) -> None:

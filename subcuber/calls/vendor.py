@@ -1,6 +1,6 @@
 """The product where no kernel wins: the arrays' own library's, or else cuBLAS's."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from subcuber.calls.workspaces import allocate, would_be_refused
@@ -9,12 +9,11 @@ from subcuber.errors import DeviceMemoryError, ToolchainError
 from subcuber.runtime.arrays import Library
 from subcuber.runtime.arrays.base import Shape
 from subcuber.runtime.compiling.toolchain import can_target
-from subcuber.runtime.driver.device import LEGACY_STREAM, Device
+from subcuber.runtime.driver.device import Device
 from subcuber.runtime.mirror import Mirror
 from subcuber.runtime.params import Pointers
+from subcuber.spec import Problem, Request, Side
 from subcuber.spec.blas import after_copies, as_blas_call
-from subcuber.spec.problem import Problem, Side
-from subcuber.spec.request import Request
 
 if TYPE_CHECKING:
     from subcuber.runtime.cublas import CublasGemm
@@ -33,33 +32,41 @@ class VendorProduct:
         if not library.has_product(self._problem.dtype, self._tf32):
             return None
         result = library.matmul(a, b, out)
-        if self._mirror:
-            self._run_mirror(library, result, result, stream)
+        if mirror := self._mirror:
+            c = library.address(result)
+            library.enqueue(self._device, stream, partial(mirror, c, self._problem.c, c))
         return result
 
     def by_cublas(
         self, library: Library, a: Any, b: Any, out: Any, alpha: complex, beta: complex, stream: int | None
     ) -> None:
         """A real alpha applies before a Gram matrix is mirrored, as it may keep f16 from overflowing."""
-        problem, copied = self._copies
-        a, b = (
-            library.dense_copy(array, self._shapes[side]) if side in copied else array
-            for side, array in ((Side.A, a), (Side.B, b))
-        )
-        target = out
+        (problem, copied), shapes, mirror, c = self._copies, self._shapes, self._mirror, out
+        a = library.dense_copy(a, shapes[Side.A]) if Side.A in copied else a
+        b = library.dense_copy(b, shapes[Side.B]) if Side.B in copied else b
         if Side.C in copied:
-            is_read = beta and not self._mirror
-            target = (
-                library.dense_copy(out, self._shapes[Side.C]) if is_read else library.empty(self._shapes[Side.C], a)[0]
-            )
-        if self._mirror:
-            before, after = (1.0, alpha) if alpha.imag else (alpha, 1.0)
-            self._multiply(library, problem, a, b, target, before, 0, stream)
-            self._run_mirror(library, target, out, stream, after, beta)
-        else:
-            self._multiply(library, problem, a, b, target, alpha, beta, stream)
-            if target is not out:
-                library.assign(out, target)
+            c = library.dense_copy(out, shapes[Side.C]) if beta and not mirror else library.empty(shapes[Side.C], a)[0]
+        before, after = (1.0, alpha) if mirror and alpha.imag else (alpha, 1.0)
+        # cuBLAS gets its workspace as a kernel does, so that no two streams or graphs ever share one.
+        size, device = self._scratch_bytes, self._device
+        workspace = size and not would_be_refused(library, device, size, a) and allocate(library, device, size, a)
+        gemm = self._gemms.get(size := size if workspace else 0) or self._new_gemm(problem, size)
+        pointers = Pointers(
+            library.address(a), library.address(b), library.address(c), workspace[1] if workspace else 0
+        )
+
+        def launch(on: int) -> None:
+            try:
+                gemm(pointers, on, before, 0 if mirror else beta)
+            except DeviceMemoryError:  # there is no room for a handle of ours, but the library may have its own
+                if not library.add_product(problem, a, b, c, before, 0 if mirror else beta):
+                    raise
+            if mirror:
+                mirror(pointers.c, self._problem.c if c is out else problem.c, library.address(out), on, after, beta)
+
+        library.enqueue(device, stream, launch)
+        if c is not out and not mirror:
+            library.assign(out, c)
 
     @cached_property
     def _copies(self) -> tuple[Problem, list[Side]]:
@@ -76,59 +83,16 @@ class VendorProduct:
             return None
         return Mirror(self._problem, self._device) if is_needed else None
 
-    def _run_mirror(
-        self, library: Library, product: Any, out: Any, stream: int | None, alpha: complex = 1, beta: complex = 0
-    ) -> None:
-        assert self._mirror
-        strides = self._problem.c if product is out else self._copies[0].c
-        stream = self._stream(library, stream)
-        with self._device.current(stream):
-            self._mirror(library.address(product), strides, library.address(out), stream, alpha, beta)
-            library.finish(stream, self._device.ordinal)
-
-    def _multiply(
-        self,
-        library: Library,
-        problem: Problem,
-        a: Any,
-        b: Any,
-        out: Any,
-        alpha: complex,
-        beta: complex,
-        stream: int | None,
-    ) -> None:
-        """cuBLAS gets its workspace as a kernel does, so that no two streams or graphs ever share one."""
-        size, device, stream = self._scratch_bytes, self._device, self._stream(library, stream)
-        workspace = (
-            None if not size or would_be_refused(library, device, size, a) else allocate(library, device, size, a)
-        )
-        gemm = self._gemms.get(size := size if workspace else 0) or self._new_gemm(problem, size)
-        pointers = Pointers(
-            library.address(a), library.address(b), library.address(out), workspace[1] if workspace else 0
-        )
-        with device.current(stream):
-            try:
-                gemm(pointers, stream, alpha, beta)
-            except DeviceMemoryError:  # there is no room for a handle of ours, but the library may have its own
-                if not library.add_product(problem, a, b, out, alpha, beta):
-                    raise
-            library.finish(stream, device.ordinal)
-
     @cached_property
     def _scratch_bytes(self) -> int:
         """What cuBLAS's manual recommends. With less, some shapes are slower."""
         cap, recommended = self._request.max_workspace, self._device.gpu.cublas_workspace_bytes
-        return (
-            recommended
-            if cap is None
-            else min(max(cap - cublas_extra_bytes(self._problem, self._request), 0), recommended)
-        )
+        if cap is None:
+            return recommended
+        return min(max(cap - cublas_extra_bytes(self._problem, self._request), 0), recommended)
 
     def _new_gemm(self, problem: Problem, scratch_bytes: int) -> "CublasGemm":
         from subcuber.runtime.cublas import CublasGemm, compute_type  # cuBLAS's bindings are slow to load
 
         gemm = CublasGemm(problem, self._device, None, scratch_bytes, compute=compute_type(problem.dtype, self._tf32))
         return self._gemms.setdefault(scratch_bytes, gemm)
-
-    def _stream(self, library: Library, stream: int | None) -> int:
-        return (library.current_stream(self._device.ordinal) if stream is None else stream) or LEGACY_STREAM

@@ -6,15 +6,8 @@ from functools import lru_cache
 
 from subcuber.errors import OperandError
 from subcuber.kernels.catalog import find_kernel, list_kernels
-from subcuber.spec.dtypes import DType
-from subcuber.spec.encoding import Priority
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import Profile
-from subcuber.spec.request import Request
+from subcuber.spec import Accuracy, DType, Gpu, Kernel, Priority, Problem, Profile, Request
 from subcuber.spec.rules import check_modulus
-from subcuber.spec.schedule import Kernel
 
 # A small product can gain from a level only by having more tiles, which is not worth its sums.
 MIN_SIDE_PER_LEVEL = 384  # "auto" takes level L when no side is under 2^L times this
@@ -55,10 +48,8 @@ def in_best_encodings(kernels: Sequence[Kernel], request: Request, profile: Prof
 
 def is_worth_weighing(kernel: Kernel, request: Request) -> bool:
     """Strassen's chains move more slots than Winograd's, and where no sum rounds, his stability buys nothing."""
-    is_chained, is_strassen = (
-        kernel.schedule.family.is_chained,
-        any(each.label == "strassen" for each in kernel.schemes),
-    )
+    is_chained = kernel.schedule.family.is_chained
+    is_strassen = any(each.label == "strassen" for each in kernel.schemes)
     is_outdone = is_strassen and request.scheme is None and (is_chained or not kernel.rounds_sums)
     is_too_long = is_chained and math.prod(each.rank for each in kernel.schemes) > MAX_CHAINED
     is_too_small = kernel.engine.is_for_small_products and not (kernel.dtype.is_integer or request.gram)

@@ -10,14 +10,11 @@ from subcuber.choice.ranking import Ranking
 from subcuber.choice.tunings import CUBLAS_NAME, tuned_for
 from subcuber.choice.variants import Candidate, feasible, fitted, usual_cap, variants_of
 from subcuber.errors import ScheduleError
+from subcuber.spec import DType, Family, Flag, Gpu, Kernel, Layouts, Problem, Profile, Request
 from subcuber.spec.blas import after_copies
-from subcuber.spec.dtypes import DType
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.problem import NUMBERS, Flag, Layouts, Problem
-from subcuber.spec.profile import PEAK_MARGIN, Profile
-from subcuber.spec.request import Request
+from subcuber.spec.problem import NUMBERS
+from subcuber.spec.profile import PEAK_MARGIN
 from subcuber.spec.rules import check_runs_on
-from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.symbolic import Trace, round_up
 
 # cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error. Who asks

@@ -14,12 +14,7 @@ from subcuber.plan.buffers import C, Lifetime
 from subcuber.plan.geometry import Geometry, block_extents
 from subcuber.plan.ir import Kind, Launch, Plan
 from subcuber.plan.traffic import LaunchTraffic, launch_traffic
-from subcuber.spec.dtypes import F16
-from subcuber.spec.engine import Engine
-from subcuber.spec.problem import Layout, Layouts, Problem, Side
-from subcuber.spec.profile import Profile, Rates
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import F16, Engine, Family, Kernel, Layout, Layouts, Problem, Profile, Rates, Request, Side
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where
 
 LARGEST_TILE_BYTES = 128 * 1024  # of accumulators
@@ -29,7 +24,7 @@ MEASURING_SHARE = 0.85  # of the memory's rate
 
 
 class Cost(NamedTuple):
-    """In seconds."""
+    """The terms of a predicted time, in seconds."""
 
     products: Number = 0  # on padded blocks, spread evenly
     waves: Number = 0  # lost where the last wave of tiles is not full
@@ -124,7 +119,7 @@ def _offset_cost(geometry: Geometry, blocks: Counter[str], rate: float) -> Numbe
 
 
 def _unskipped_share(geometry: Geometry, traffic: LaunchTraffic) -> Number:
-    """Of a launch's products. It counts only the padding of the last blocks, which is all that a large product has."""
+    """The share of a launch's products that run. It counts the last blocks' padding: a large product has no other."""
     share, (rows, _, cols), sides = 1, geometry.plan.dims, (geometry.problem.m, geometry.problem.n)
     for axis, blocks in enumerate((rows, cols)):
         if blocks > 1 and (skipping := sum(n for first, n in traffic.needed_from.items() if first[axis] == blocks - 1)):
@@ -135,13 +130,13 @@ def _unskipped_share(geometry: Geometry, traffic: LaunchTraffic) -> Number:
 
 
 def _roughly_longer(first: Number, second: Number) -> Number:
-    """Of two things that overlap. Where they take about as long, each stalls the other a little."""
+    """The time of two things that overlap. Where they take about as long, each stalls the other a little."""
     return (first**8 + second**8) ** (1 / 8)
 
 
 @lru_cache(maxsize=256)
 def _launches(plan: Plan) -> list[tuple[Launch, LaunchTraffic, int]]:
-    """One of each set of launches that cost the same, with the size of the set."""
+    """Returns one of each set of launches that cost the same, with the size of the set."""
     examples: dict[str, tuple[Launch, LaunchTraffic]] = {}
     counts: Counter[str] = Counter()
     for launch in plan.launches:

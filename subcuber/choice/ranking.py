@@ -4,10 +4,8 @@ from collections.abc import Iterable
 
 from subcuber.choice.variants import Candidate, Variants, variants_of
 from subcuber.errors import ScheduleError
-from subcuber.spec.dtypes import DType
-from subcuber.spec.problem import NUMBERS, Layouts, Problem
-from subcuber.spec.profile import Profile
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import DType, Kernel, Layouts, Problem, Profile
+from subcuber.spec.problem import NUMBERS
 from subcuber.spec.symbolic import Trace
 
 

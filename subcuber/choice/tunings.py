@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from subcuber.choice.split_k import MAX_PARTS
+from subcuber.choice.variants import MAX_PARTS
 from subcuber.errors import TuningError
 from subcuber.files import write_atomically
-from subcuber.spec.problem import Problem
-from subcuber.spec.request import Request
+from subcuber.spec import Problem, Request
 from subcuber.version import VERSION
 
 FORMAT = 1

@@ -6,16 +6,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from subcuber.choice.cost import kernel_geometry, least_seconds, predict
-from subcuber.choice.split_k import split_room, splits_within
 from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import MAX_COORDINATE, Geometry
 from subcuber.plan.panels import largest_panel, panel_count
-from subcuber.spec.problem import NUMBERS, Layouts, Problem, Side
-from subcuber.spec.profile import Profile
-from subcuber.spec.schedule import LONG_K, Kernel
+from subcuber.spec import Kernel, Layouts, Problem, Profile, Side
+from subcuber.spec.problem import NUMBERS
+from subcuber.spec.schedule import LONG_K
 from subcuber.spec.symbolic import Number, Trace, where
 
+MAX_PARTS = 128
+MIN_PART_BYTES = 1024  # of a row of A: a shorter main loop does not pay for summing the parts
+MIN_GAIN = 1.15  # in the share of CTAs that have work; each split is one more compile, so few are tried
 USUAL_SHARE, USUAL_EXTRA_BYTES = 3, 256 * 10**6
 
 
@@ -34,8 +36,34 @@ def usual_cap(problem: Problem) -> int:
     return USUAL_SHARE * sum(map(problem.bytes_of, Side)) + USUAL_EXTRA_BYTES
 
 
+def split_room(geometry: Geometry) -> tuple[Number, Number]:
+    """How many waves of CTAs the unsplit work fills, and into how many parts k could be cut."""
+    schedule = geometry.plan.kernel.schedule
+    programs = [len(launch.programs) for launch in geometry.plan.launches]
+    items = geometry.tiles * (max(programs) if schedule.family.is_chained else sum(programs))
+    most_parts = geometry.block.k * geometry.problem.dtype.size // MIN_PART_BYTES if geometry.engine.splits else 1
+    return items / geometry.max_ctas, most_parts
+
+
+def splits_within(kernel: Kernel, waves: float, most_parts: int) -> list[int]:
+    """Returns 1, and each number of parts that keeps clearly more CTAs busy than any smaller one."""
+
+    def busy_share(parts: int) -> float:
+        return waves * parts / math.ceil(waves * parts)
+
+    splits = [1]
+    for parts in kernel.engine.splits if waves < 1 else ():
+        if parts <= most_parts and busy_share(parts) > MIN_GAIN * busy_share(splits[-1]):
+            splits.append(parts)
+    return splits
+
+
+def useful_splits(kernel: Kernel, problem: Problem, multiprocessors: int) -> list[int]:
+    return splits_within(kernel, *split_room(Geometry(draft_plan(kernel, problem.layouts), problem, multiprocessors)))
+
+
 class Variants:
-    """The variants of one kernel. Each one's cost is traced when it is first needed, which raises ScheduleError if it has no Plan."""
+    """One kernel's variants. Each cost is traced at its first use, which raises ScheduleError if there is no Plan."""
 
     def __init__(self, kernel: Kernel, layouts: Layouts, profile: Profile) -> None:
         self.kernel, self._layouts, self._profile = kernel, layouts, profile

@@ -3,32 +3,30 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from subcuber.choice.admission import in_best_encodings, promise_with
 from subcuber.cli.products import ProductKind
 from subcuber.errors import DeviceError, ScheduleError
-from subcuber.kernels.catalog import DEFAULT_SCHEMES, built_in_entries, find_kernel
+from subcuber.kernels.catalog import DEFAULT_SCHEMES, built_in_entries, find_kernel, list_kernels
 from subcuber.kernels.planner import draft_plan
 from subcuber.runtime.driver.device import Device, present_device
 from subcuber.scheme import Scheme, load_scheme
-from subcuber.spec.dtypes import DType
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Layouts
+from subcuber.spec import Accuracy, DType, Family, Gpu, Kernel, Layouts, Profile, Request
 from subcuber.spec.rules import check_kernel, check_runs_on
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec.schedule import MAX_LEVEL
 from subcuber.spec.stability import check_coefficients
 
 
-def device_if_usable() -> Device | None:
-    """For a command that has been told what to plan for, and so is not stopped by a busy GPU."""
-    try:
+def present_card(is_needed: bool) -> Device | None:
+    """A busy GPU does not stop a command that has been told what to plan for."""
+    with suppress(*() if is_needed else (DeviceError,)):
         return present_device()
-    except DeviceError:
-        return None
+    return None
 
 
 def named_kernel(
@@ -60,6 +58,25 @@ def named_kernel(
     return kernel
 
 
+def listed(
+    profile: Profile, dtype: DType, request: Request, schemes: Sequence[Scheme], file: Path | None
+) -> list[Kernel]:
+    """The kernels of a schedule file, or of one scheme for each level, as `matmul` would take them."""
+    deepest, gpu = MAX_LEVEL if request.max_level is None else request.max_level, profile.gpu
+    if request.level is None and len(schemes) > deepest:
+        raise click.UsageError(f"--scheme asks for level {len(schemes)}, which --max_level={deepest} contradicts")
+    levels = [request.level] if request.level is not None else [len(schemes)] if schemes else range(deepest + 1)
+    product = ProductKind.of(request, dtype)
+    if not (kernels := product.kernels(list_kernels(gpu, dtype, levels, schemes, file, product.tf32))):
+        raise ScheduleError(f"there is no {dtype} kernel for {gpu.name} at level {', '.join(map(str, levels))}")
+    kernels = [kernel for kernel in kernels if not refusal(kernel)] or kernels
+    return as_in_matmul(in_best_encodings(kernels, request, profile) or kernels, request)
+
+
+def as_in_matmul(kernels: Sequence[Kernel], request: Request) -> list[Kernel]:
+    return giving(kernels, promise_with(kernels, request, kernels[0].dtype))
+
+
 def refusal(kernel: Kernel) -> ScheduleError | None:
     """Why these schemes cannot have this schedule, if so. It is quick, since it seldom has to plan."""
     innermost = replace(kernel, schemes=kernel.schemes[-1:])
@@ -78,7 +95,7 @@ def refusal(kernel: Kernel) -> ScheduleError | None:
 
 
 def giving(kernels: Sequence[Kernel], accuracy: Accuracy | None) -> list[Kernel]:
-    """Those that can keep this promise, with the guard that it takes. If none can, raises the first one's reason."""
+    """Returns the kernels that can keep this promise, each with its guard. If none can, raises the first's reason."""
     if accuracy is None:
         return list(kernels)
     able = [kernel for kernel in kernels if kernel.can_give(accuracy)]

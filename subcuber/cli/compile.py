@@ -11,12 +11,12 @@ import click
 from subcuber.cli import options
 from subcuber.cli.products import ProductKind
 from subcuber.errors import ScheduleError, ToolchainError
-from subcuber.spec.dtypes import DTYPES, F32, FLOATS, DType
-from subcuber.spec.gpus import HOPPER, Gpu, gpu_named
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Layout, Layouts, Problem
+from subcuber.spec import F32, Accuracy, DType, Gpu, Kernel, Layout, Layouts, Problem
+from subcuber.spec.dtypes import DTYPES, FLOATS
+from subcuber.spec.gpus import HOPPER, gpu_named
 from subcuber.spec.profile import H100
-from subcuber.spec.schedule import ALL_LEVELS, Kernel
+from subcuber.spec.rules import check_runs_on
+from subcuber.spec.schedule import ALL_LEVELS
 
 if TYPE_CHECKING:
     from subcuber.scheme import Scheme
@@ -64,9 +64,11 @@ def compile_command(
         kernels = choosing.giving([kernel], accuracy)
         if regex and not regex.search(kernels[0].name):
             raise click.UsageError(f"{kernels[0].name} does not match --kernel_regex={regex.pattern}")
-        gpu = gpu or _card_for(kernels[0])
+        if not gpu:  # the GPU present if it is of the kernel's family, and otherwise that family's first
+            device, family = choosing.present_card(is_needed=False), kernel.schedule.gpu
+            check_runs_on(kernel, gpu := device.gpu if device and device.gpu.family == family else gpu_named(family))
     else:
-        gpu = gpu or _present_card()
+        gpu = gpu or (device.gpu if (device := choosing.present_card(is_needed=True)) else HOPPER)
         kernels = _matching(gpu, _dtypes(dtype, product, schedule), product, levels, regex, schemes, schedule, accuracy)
     choosing.warn_of_unused(kernels, schemes, streams)
     if max_workspace is not None and not standalone:
@@ -83,25 +85,8 @@ def compile_command(
     _compile(kernels, layouts, gpu, folder, skip_unsupported)
 
 
-def _present_card() -> Gpu:
-    from subcuber.runtime.driver.device import present_device
-
-    return device.gpu if (device := present_device()) else HOPPER
-
-
-def _card_for(kernel: Kernel) -> Gpu:
-    """The GPU present if it is of the kernel's family, and otherwise that family's first."""
-    from subcuber.cli.choosing import device_if_usable
-    from subcuber.spec.rules import check_runs_on
-
-    device, family = device_if_usable(), kernel.schedule.gpu
-    gpu = device.gpu if device and device.gpu.family == family else gpu_named(family)
-    check_runs_on(kernel, gpu)
-    return gpu
-
-
 def _dtypes(given: DType | None, product: ProductKind, schedule: Path | None) -> Sequence[DType]:
-    """Those to compile. A schedule file is compiled in all that it names and that the product can have."""
+    """The dtypes to compile. A schedule file is compiled in all that it names and that the product can have."""
     if given:
         product.check(given)
         return [given]
@@ -123,7 +108,7 @@ def _matching(
     schedule: Path | None,
     accuracy: Accuracy | None,
 ) -> list[Kernel]:
-    """Those that these schemes cannot have are skipped, with the reason, unless that leaves none."""
+    """Kernels that these schemes cannot have are skipped, with the reason, unless that leaves none."""
     from subcuber.cli.choosing import giving, refusal
     from subcuber.kernels.catalog import list_kernels
 

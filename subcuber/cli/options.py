@@ -10,9 +10,10 @@ from click.core import ParameterSource
 from subcuber.cli import outputs, values
 from subcuber.cli.products import GRAM_LAYOUT, ProductKind
 from subcuber.errors import SubcuberError
-from subcuber.spec.dtypes import DType, dtype_named
+from subcuber.spec import DType, Problem
+from subcuber.spec.dtypes import dtype_named
 from subcuber.spec.gpus import gpu_named
-from subcuber.spec.problem import TRANSPOSES, Problem
+from subcuber.spec.problem import TRANSPOSES
 from subcuber.spec.schedule import MAX_LEVEL, MAX_STREAMS
 
 Command = Callable[..., Any]

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from subcuber.spec.dtypes import F32, DType
-from subcuber.spec.problem import Flag, Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F32, DType, Flag, Kernel, Problem, Request
 
 GRAM_LAYOUT = "tn"  # of a.T and a, for a row-major a
 
@@ -17,6 +15,10 @@ class ProductKind(NamedTuple):
     modulus: int | None = None
     tf32: bool = False
     encoding: str | None = None
+
+    @classmethod
+    def of(cls, request: Request, dtype: DType) -> "ProductKind":
+        return cls(request.gram, request.modulus, request.allows_tf32(dtype), request.encoding)
 
     def check(self, dtype: DType) -> None:
         if self.gram and dtype.is_integer:
@@ -33,7 +35,7 @@ class ProductKind(NamedTuple):
         return [self.kernel(kernel) for kernel in listed if self.encoding in (None, kernel.encoding.name)]
 
     def problem(self, problem: Problem, dtype: DType) -> Problem:
-        """With this dtype. A complex Gram matrix is `a.conj().T @ a`."""
+        """Returns the problem with this dtype. A complex Gram matrix is `a.conj().T @ a`."""
         if self.gram and problem.m != problem.n:
             raise click.UsageError(f"a Gram matrix is square, so --gram contradicts m={problem.m} and n={problem.n}")
         return problem._replace(dtype=dtype, flags=int(Flag.CONJUGATE_A) if self.gram and dtype.is_complex else 0)

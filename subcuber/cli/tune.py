@@ -6,8 +6,7 @@ import click
 
 from subcuber.cli import options
 from subcuber.cli.products import ProductKind
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
+from subcuber.spec import Accuracy, Problem
 
 
 @click.command()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subcuber.errors import SchemeError
-from subcuber.spec.precision import Accuracy
+from subcuber.spec import Accuracy
 from subcuber.spec.schedule import ALL_LEVELS, MAX_LEVEL
 
 MAX_SIZE = 2**31 - 1
@@ -120,7 +120,7 @@ class SchemeSource(NamedTuple):
 
     @property
     def files(self) -> list[Path]:
-        """Those that it may be read from. An SMS scheme is three, which differ in their last letter."""
+        """The files that the scheme may be read from. An SMS scheme is three, which differ in their last letter."""
         path = Path(os.path.expanduser(self.name))
         is_triple = path.suffix.lower() == ".sms"
         paths = [path.with_stem(path.stem[:-1] + letter) for letter in "LRPlrp"] if is_triple else [path]

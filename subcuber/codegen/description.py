@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from subcuber.codegen.functions import function_of, uses_pdl
 from subcuber.codegen.tables import PlanTables, Work
-from subcuber.codegen.tensor_maps import TensorMapKind, tensor_map_count, tensor_map_kinds, tensor_map_shape
 from subcuber.plan.buffers import A, B, C, Lifetime
 from subcuber.plan.geometry import Geometry
-from subcuber.plan.ir import Launch, Plan
-from subcuber.spec.engine import KernelFunction
-from subcuber.spec.gpus import HOPPER, Gpu
-from subcuber.spec.symbolic import Number
+from subcuber.plan.ir import Launch, Plan, Product
+from subcuber.spec import Gpu, KernelFunction, Layout
+from subcuber.spec.engine import Box
+from subcuber.spec.gpus import HOPPER
+from subcuber.spec.symbolic import Number, where
 
 NO_EVENT = -1
 FILLS_DEVICE = 0  # in place of a number of CTAs: as many as the device holds of that function at once
@@ -42,6 +42,14 @@ class Enqueue(NamedTuple):
     event: int = NO_EVENT
 
 
+class TensorMapKind(NamedTuple):
+    """What is the same at every size."""
+
+    buffer: int  # its place among the Plan's
+    element_bytes: int
+    box: Box
+
+
 class Sizes(NamedTuple):
     """The arguments that depend on the product."""
 
@@ -52,7 +60,7 @@ class Sizes(NamedTuple):
 
 
 class Description:
-    """Of one part of a Plan: the launches of one compiled source."""
+    """It describes one part of a Plan: the launches of one compiled source."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, tables = plan, PlanTables(plan)
@@ -105,3 +113,28 @@ def _base(name: str, lifetime: Lifetime) -> Base:
 
 def _each(numbers: Mapping[int, int], keys: Sequence[int]) -> tuple[int, ...]:
     return tuple(numbers[key] for key in keys)
+
+
+def tensor_map_kinds(plan: Plan) -> dict[str, TensorMapKind]:
+    products = [op for op in plan.ops() if isinstance(op, Product)]
+    moved = {terms[0].source.buffer for product in products for terms in (product.a, product.b)}
+    if plan.layouts.c is Layout.ROW and plan.results == C:
+        moved.add(C)
+    engine, kinds = plan.kernel.engine, {}
+    for place, (name, buffer) in enumerate(plan.buffers.items()):
+        if name in moved and buffer.side and (box := engine.box(buffer.side)):
+            kinds[name] = TensorMapKind(place, buffer.dtype.size, box)
+    return kinds
+
+
+def tensor_map_count(plan: Plan) -> int:
+    """A kernel finds a map by its buffer's place, and C++ has no empty arrays."""
+    return max((kind.buffer + 1 for kind in tensor_map_kinds(plan).values()), default=1)
+
+
+def tensor_map_shape(geometry: Geometry, name: str) -> tuple[Number, ...]:
+    """Returns three extents, with the contiguous one first and the batch last; then the last two's strides in bytes."""
+    buffer, (rows, cols, strides) = geometry.plan.buffers[name], geometry.views[name]
+    length, lines, pitch = (cols, rows, strides.row) if buffer.layout is Layout.ROW else (rows, cols, strides.col)
+    byte_strides = (pitch * buffer.dtype.size, where(strides.batch, strides.batch, pitch) * buffer.dtype.size)
+    return length, lines, geometry.copies(buffer.side), *byte_strides

@@ -1,10 +1,9 @@
 """The kernel functions of a generated source: which one runs each launch, and what it calls in the headers."""
 
-from functools import lru_cache
-
 from subcuber.plan.guard import PAIR_TILE
 from subcuber.plan.ir import Kind, Launch, Plan
-from subcuber.spec.engine import BY_CUBLAS, KernelFunction
+from subcuber.spec import KernelFunction
+from subcuber.spec.engine import BY_CUBLAS
 
 
 def _guard(kind: Kind, threads: int, shared_bytes: int = 0, attributes: str = "") -> KernelFunction:
@@ -22,15 +21,10 @@ GUARD_FUNCTIONS = {
 def function_of(plan: Plan, launch: Launch) -> KernelFunction:
     match launch.kind:
         case Kind.PRODUCT:
-            return _product_function(plan)
+            return plan.kernel.engine.function(plan)
         case Kind.ENCODE | Kind.SUM | Kind.RESCALE | Kind.DECODE:
             return plan.kernel.encoding.code(plan).job_function(launch)
     return GUARD_FUNCTIONS[launch.kind]
-
-
-@lru_cache(maxsize=64)
-def _product_function(plan: Plan) -> KernelFunction:
-    return plan.kernel.engine.function(plan)
 
 
 def uses_pdl(plan: Plan) -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from subcuber.codegen.description import Description, Sizes
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.ir import Plan
-from subcuber.spec.problem import NUMBERS, Problem
+from subcuber.spec import Problem
+from subcuber.spec.problem import NUMBERS
 from subcuber.spec.symbolic import Number, Trace
 
 

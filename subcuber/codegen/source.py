@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 
 from subcuber.codegen.code import SUMS
+from subcuber.codegen.description import tensor_map_count
 from subcuber.codegen.functions import GUARD_FUNCTIONS, functions_of, uses_pdl
 from subcuber.codegen.routines import routine_struct
 from subcuber.codegen.tables import PlanTables, constant_name, place_of
-from subcuber.codegen.tensor_maps import tensor_map_count
 from subcuber.plan import guard
 from subcuber.plan.buffers import A, B, Buffer, C
 from subcuber.plan.guard import SCALES
 from subcuber.plan.ir import Plan, Scope
-from subcuber.spec.engine import CUDA_LAYOUTS, PRODUCTS, KernelFunction
+from subcuber.spec import KernelFunction
+from subcuber.spec.engine import CUDA_LAYOUTS, PRODUCTS
 
 PARAMETERS = "const __grid_constant__ Params<Plan> params, const Work work"
 ROUTINE_LISTS = {"products": "Side", "sums": "Own", "encode": "Encoding", "decode": "Decoding"}  # by their function
@@ -93,8 +94,9 @@ def _plan_struct(plan: Plan, tables: PlanTables) -> str:
         f"static constexpr Place kResults = {place_of(plan.results)};",
         f"static constexpr int kRegisterSlots = {plan.slot_count(Scope.REGISTER)};",
         f"static constexpr int kCtaSlots = {plan.slot_count(Scope.CTA)}, kTileSlots = {plan.slot_count(Scope.TILE)};",
-        f"static constexpr int kBlockRows = {plan.dims[0]}, kBlockCols = {plan.dims[2]}, kPlanes = {kernel.planes.total};",
+        f"static constexpr int kBlockRows = {plan.dims[0]}, kBlockCols = {plan.dims[2]};",
         *_constants(
+            kPlanes=kernel.planes.total,
             kUsesPdl=uses_pdl(plan),
             kHasScales=SCALES[0] in plan.buffers,
             kIsGuarded=kernel.guard is not None,
@@ -137,9 +139,7 @@ def _guard_members(plan: Plan, own: guard.Guard) -> list[str]:
         bounds += _constants(**{constant_name(name): value for name, value in own.pairs.limits._asdict().items()})
     bounds.append(f"using Contents = {own.pairs.contents if own.pairs else 'guard::NoContents'};")
     return bounds + _constants(
-        kChecksPairs=own.pairs is not None,
-        kLargestScale=own.largest_scale or 0,
-        kSquaredNorm=own.scaled_norm**2,
+        kChecksPairs=own.pairs is not None, kLargestScale=own.largest_scale or 0, kSquaredNorm=own.scaled_norm**2
     )
 
 
@@ -157,4 +157,5 @@ def _definition(function: KernelFunction, is_guarded: bool) -> str:
     attributes = function.attributes or f"__launch_bounds__({function.threads})"
     is_gated = is_guarded and function not in GUARD_FUNCTIONS.values()
     start = "  await_turn();\n" * is_guarded + "  if (guard::is_switched_off(params, work)) return;\n" * is_gated
-    return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{start}  {function.callee}(params, work);\n}}\n"
+    body = f"{start}  {function.callee}(params, work);\n"
+    return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{body}}}\n"

@@ -4,7 +4,7 @@ from subcuber.encodings.native import NATIVE
 from subcuber.encodings.residues import RESIDUES
 from subcuber.encodings.tf32 import TF32
 from subcuber.errors import ScheduleError
-from subcuber.spec.encoding import Encoding
+from subcuber.spec import Encoding
 
 ENCODINGS: dict[str, Encoding] = {encoding.name: encoding for encoding in (NATIVE, RESIDUES, TF32)}
 

@@ -2,33 +2,34 @@
 
 import numpy as np
 
-from subcuber.codegen.code import Code, FloatingCode
-from subcuber.encodings.native import NATIVE
+from subcuber.encodings.native import Native
 from subcuber.encodings.native.hopper import Wgmma
 from subcuber.errors import ScheduleError
-from subcuber.plan.check.accuracy import floating_variances
-from subcuber.plan.check.arrays import ArrayMachine, Inputs, RoundingMachine
 from subcuber.plan.guard import Guard, PairCheck, PairLimits, floating_guard
-from subcuber.plan.ir import Plan
-from subcuber.spec.dtypes import F16, F32, DType
-from subcuber.spec.encoding import Encoding, Planes, Priority
-from subcuber.spec.engine import Engine
-from subcuber.spec.precision import Accuracy, Precision
-from subcuber.spec.problem import Layouts
-from subcuber.spec.profile import Profile, Rates
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import (
+    F16,
+    F32,
+    Accuracy,
+    DType,
+    Engine,
+    Family,
+    Kernel,
+    Precision,
+    Priority,
+    Profile,
+    Rates,
+    Request,
+)
 
 
-class Tf32(Encoding):
+class Tf32(Native):
+    """It is lowered, interpreted and spelled as any floating-point product is."""
+
     def precision(self, dtype: DType) -> Precision:
         return Precision(dtype, F16, F32, F16)
 
     def accuracies(self, kernel: Kernel) -> tuple[Accuracy, ...]:
         return (Accuracy.ROW,)  # its lines must be scaled in any case
-
-    def error_variances(self, kernel: Kernel, k: int) -> tuple[float, float]:
-        return floating_variances(kernel, k)
 
     def guard(self, kernel: Kernel) -> Guard:
         guard = floating_guard(kernel)
@@ -44,23 +45,11 @@ class Tf32(Encoding):
             raise ScheduleError("the encoding tf32 is for f32 on hopper, in a family that stores its sums for WGMMA")
         return Wgmma(kernel)
 
-    def planes(self, kernel: Kernel) -> Planes:
-        return Planes()
-
     def priority(self, dtype: DType, request: Request, profile: Profile | None) -> Priority:
         return Priority.ASKED_FOR if request.allows_tf32(dtype) else Priority.UNUSED
 
     def rates(self, kernel: Kernel, profile: Profile) -> Rates:
         return profile.rates["tf32"]
-
-    def lower(self, kernel: Kernel, layouts: Layouts) -> Plan:
-        return NATIVE.lower(kernel, layouts)
-
-    def machine(self, plan: Plan, inputs: Inputs, plane: int) -> ArrayMachine:
-        return RoundingMachine(plan, inputs)
-
-    def code(self, plan: Plan) -> Code:
-        return FloatingCode(plan)
 
     def describe(self, kernel: Kernel) -> str:
         return "f32 rounded to f16, which has the digits of TF32"

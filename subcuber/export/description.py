@@ -8,15 +8,14 @@ from subcuber.codegen.functions import functions_of
 from subcuber.codegen.sizing import sizing_of
 from subcuber.plan.ir import Plan
 from subcuber.plan.panels import halved, panel_at, panel_count
-from subcuber.spec.gpus import Gpu
-from subcuber.spec.problem import Flag, Problem, Strides
+from subcuber.spec import Flag, Gpu, Problem, Strides
 from subcuber.spec.symbolic import Number, Trace, spell
 
 NO_CAP = 2**63 - 1
 
 
 def description_values(plan: Plan, target: Gpu, max_workspace: int | None) -> dict[str, str]:
-    """For templates/description.hpp.in."""
+    """The values that fill templates/description.hpp.in."""
     descriptions, kernel = [Description(part) for part in plan.parts], plan.kernel
     return {
         "layout_list": ", ".join(f"Layout::k{layout.capitalize()}" for layout in plan.layouts),
@@ -50,7 +49,7 @@ def _rules(descriptions: Sequence[Description]) -> list[str]:
     flags = int(Flag.CONJUGATE_A) if kernel.variant.gram and kernel.dtype.is_complex else 0
 
     def problem(name: str) -> Problem:
-        """As `subcuber_problem` names its members."""
+        """Its unknowns are named after the members of `subcuber_problem`."""
         members = ("m", "n", "k", "batch", *(f"{side}.{axis}" for side in "abc" for axis in Strides._fields[:3]))
         unknowns = (trace.unknown(f"Wide({name}.{member})") for member in members)
         return Problem.of_numbers(kernel.dtype, [*unknowns, flags])

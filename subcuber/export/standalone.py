@@ -14,11 +14,10 @@ from subcuber.export.folder import add_files
 from subcuber.kernels.catalog import list_kernels
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.toolchain import OWN_HEADERS, cutlass_headers
-from subcuber.spec.dtypes import C64, C128, I32, I64
-from subcuber.spec.gpus import HOPPER, Gpu, gpu_named, gpu_with_capability
-from subcuber.spec.problem import Layout, Layouts
+from subcuber.spec import C64, C128, I32, I64, Family, Gpu, Kernel, Layout, Layouts
+from subcuber.spec.gpus import HOPPER, gpu_named, gpu_with_capability
 from subcuber.spec.rules import check_runs_on
-from subcuber.spec.schedule import LONG_K, USUAL_K, Family, Kernel
+from subcuber.spec.schedule import LONG_K, USUAL_K
 
 TEMPLATES, HOST_HEADERS = Path(__file__).parent / "templates", Path(__file__).parent / "host"
 SOURCES = ("kernel.cu", "standby.cu")  # for each part of a Plan
@@ -94,7 +93,7 @@ def export_standalone(
 
 
 def export_name(plan: Plan, max_workspace: int | None = None) -> str:
-    """Of the CMake target and the header, and the start of each C function's. Different Plans get different ones."""
+    """It names the CMake target and the header, and starts each C function's name. No two Plans share one."""
     kernel, schedule, variant = plan.kernel, plan.kernel.schedule, plan.kernel.variant
     is_built_in = Kernel(schedule, kernel.schemes) in list_kernels(
         gpu_named(schedule.gpu), schedule.dtype, [kernel.level]

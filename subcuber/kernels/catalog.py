@@ -11,10 +11,9 @@ from subcuber.encodings.tf32 import TF32
 from subcuber.errors import ScheduleError
 from subcuber.kernels.schedule_file import Entry, read_schedules
 from subcuber.scheme import Scheme, load_scheme
-from subcuber.spec.dtypes import DType
-from subcuber.spec.gpus import Gpu
+from subcuber.spec import DType, Family, Gpu, Kernel, Schedule, Tile
 from subcuber.spec.rules import check_runs_on
-from subcuber.spec.schedule import ALL_LEVELS, Family, Kernel, Schedule, Tile
+from subcuber.spec.schedule import ALL_LEVELS
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds the schedules inside the package, and a checkout keeps them beside it.

@@ -8,13 +8,12 @@ from subcuber.kernels.catalog import fallback_kernel
 from subcuber.plan.buffers import CUBLAS_SCRATCH, Buffer, Extent, Length, Lifetime
 from subcuber.plan.check.proof import prove
 from subcuber.plan.derive.balanced import balanced
-from subcuber.plan.derive.guarded import as_fallback, guarded
+from subcuber.plan.derive.guarded import STATUS_BUFFER, guarded
+from subcuber.plan.guard import STATUS
 from subcuber.plan.ir import Plan, Scope
-from subcuber.spec.dtypes import U8
+from subcuber.spec import U8, Family, Kernel, Layouts
 from subcuber.spec.gpus import AMPERE, gpu_named
-from subcuber.spec.problem import Layouts
 from subcuber.spec.rules import check_kernel
-from subcuber.spec.schedule import Family, Kernel
 from subcuber.spec.stability import check_digits
 
 ROW_MAJOR = Layouts()
@@ -26,7 +25,7 @@ def draft_plan(kernel: Kernel, layouts: Layouts) -> Plan:
     check_kernel(kernel)
     if not (guard := kernel.guard):
         plan = _lowered(kernel, layouts)
-        return as_fallback(plan) if kernel.variant.is_fallback else plan
+        return replace(plan, buffers=plan.buffers | {STATUS: STATUS_BUFFER}) if kernel.variant.is_fallback else plan
     fallback = draft_plan(fallback_kernel(kernel.schedule.gpu, kernel.dtype).using(gram=kernel.variant.gram), layouts)
     cheaper = guard.may_measure_on_the_side and balanced(
         draft_plan(kernel.using(accuracy=None), layouts), kernel, fallback

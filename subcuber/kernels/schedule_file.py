@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from subcuber.encodings import encoding_named
 from subcuber.encodings.native import NATIVE
 from subcuber.errors import ScheduleError, SubcuberError
+from subcuber.spec import Family, Kernel, Schedule, Tile
 from subcuber.spec.dtypes import dtype_named
 from subcuber.spec.gpus import gpu_named
 from subcuber.spec.rules import check_schedule
-from subcuber.spec.schedule import MAX_LEVEL, Family, Form, Fusion, Kernel, Schedule, SlotType, Tile
+from subcuber.spec.schedule import MAX_LEVEL, Form, Fusion, SlotType
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 * 1024

@@ -3,9 +3,7 @@
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from subcuber.spec.dtypes import DType
-from subcuber.spec.precision import Precision
-from subcuber.spec.problem import Layout, Layouts, Side
+from subcuber.spec import DType, Layout, Layouts, Precision, Side
 
 A, B, C = "A", "B", "C"
 A_SUMS, B_SUMS = "a_sums", "b_sums"  # the operands that jobs have stored
@@ -74,7 +72,7 @@ class Buffer(NamedTuple):
 
     @property
     def grid(self) -> tuple[int, int]:
-        """Of a buffer of blocks."""
+        """The rows and columns of blocks, in a buffer of blocks."""
         return self.rows.times, self.cols.times
 
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from subcuber.plan.buffers import BLOCK_EXTENTS, Buffer, Extent, Length, Lifetime
 from subcuber.plan.guard import LONG_STRIP, PAIR_TILE, SAMPLE_PERIOD, SAMPLE_RUN, SHORT_STRIP
 from subcuber.plan.ir import Launch, Plan
-from subcuber.spec.problem import Layout, Problem, Side, Strides
-from subcuber.spec.schedule import Tile
+from subcuber.spec import Layout, Problem, Side, Strides, Tile
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where, whole_root
 
 REGION_ALIGNMENT = 256
@@ -21,7 +20,7 @@ MAX_ELEMENTS = 2**44  # in a padded matrix and its batch, which keeps every size
 
 
 class Region(NamedTuple):
-    """In bytes, from the start of the workspace or of the pack."""
+    """A buffer's place in bytes, from the start of the workspace or of the pack."""
 
     offset: Number
     size: Number
@@ -90,14 +89,14 @@ class Geometry:
         return self.tiles * (len(launch.programs) * len(launch.planes))
 
     def ctas(self, launch: Launch) -> Number:
-        """Of a launch with programs. Jobs beside them get extra CTAs, or else the warps of every multiprocessor."""
+        """The grid of a launch with programs. Jobs beside them get extra CTAs, or else warps of every CTA."""
         for_programs = minimum(self.max_ctas, self.items(launch))
         if not launch.jobs:
             return for_programs
         return for_programs + self.engine.job_ctas if self.engine.job_ctas else self.max_ctas
 
     def job_ctas(self, launch: Launch, elements_for_each: int) -> Number:
-        """Of a launch whose CTAs each take so many elements of its jobs' blocks."""
+        """The grid of a launch whose CTAs each take so many elements of its jobs' blocks."""
         blocks = Counter(job.sources[0].source.buffer for job in launch.jobs)
         elements = sum(
             math.prod(self.block_shape(name)) * self.copies(self.plan.buffers[name].side) * count
@@ -112,7 +111,7 @@ class Geometry:
         return self._extents[rows], self._extents[cols]
 
     def bytes_of(self, blocks: Mapping[str, int], planes: int = 1) -> Number:
-        """Of so many blocks of each buffer, over the whole batch, and over `planes` of a buffer that has planes."""
+        """The bytes of so many blocks of each buffer, over the whole batch, and over `planes` where it has planes."""
         total = 0
         for name, count in blocks.items():
             buffer, (rows, cols) = self.plan.buffers[name], self.block_shape(name)

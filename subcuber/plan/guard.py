@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subcuber.spec.dtypes import F16
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F16, Kernel
 
 STATUS = "status"  # how much of C is marked, and whether pairs of lines were checked
 MEASURES = ROW_MEASURES, COLUMN_MEASURES = "row_measures", "column_measures"
@@ -56,7 +55,7 @@ class PairCheck(NamedTuple):
     """The check that a row and a column meet enough for the digits that they lose."""
 
     limits: PairLimits
-    # Takes the lines' magnitudes, exponents and scaled norms. Gives the lines that it trusts, and those that lose digits.
+    # Takes the lines' magnitudes, exponents and scaled norms. Gives those that it trusts, and those that lose digits.
     inspect: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
     contents: str  # the C++ type that does the same
     header: str
@@ -83,7 +82,7 @@ def floating_guard(kernel: Kernel) -> Guard:
 
 
 def least_rms(kernel: Kernel) -> float:
-    """Of a line that keeps its scale: f16's sums must stay clear of its subnormals, and bf16's products of f32's."""
+    """An unscaled line needs this RMS, to keep f16's sums, and bf16's products, clear of the subnormals."""
     return 2.0**-12 if kernel.precision.operand is F16 else 2.0**-57
 
 

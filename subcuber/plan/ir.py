@@ -13,8 +13,7 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from subcuber.plan.buffers import A_SUMS, B_SUMS, PARTIALS, A, B, Buffer, C
-from subcuber.spec.problem import Layouts
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Layouts
 
 
 class Block(NamedTuple):
@@ -210,7 +209,7 @@ class Plan:
 
     @property
     def slot_bytes(self) -> int:
-        """Of one tile in a slot in memory."""
+        """The bytes of one tile in a slot in memory."""
         return max((self.buffers[scope].cols.times for scope in Scope if scope in self.buffers), default=0)
 
     def ops(self) -> Iterator[Op]:

@@ -7,8 +7,7 @@ Like geometry, all of this but `largest_panel` also runs on unknown sizes.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Variant
+from subcuber.spec import Problem, Variant
 from subcuber.spec.symbolic import Number, divide_up, minimum, round_up, where
 
 PANEL_UNIT = 256  # a panel's sides are multiples of this, so that it starts as aligned as its matrices do
@@ -21,7 +20,7 @@ class Panel(NamedTuple):
 
 
 def halved(panel: Problem, variant: Variant) -> Problem:
-    """With half of the batch, or else of the longer side. It stays the same once it cannot be cut.
+    """Returns the panel with half of the batch, or else of the longer side. It stays the same once it cannot be cut.
 
     A pack is laid out for all of B, so with one only the rows are cut. A part of a Gram matrix is none itself.
     """

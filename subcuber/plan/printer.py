@@ -69,7 +69,7 @@ def _purpose(launch: Launch, plan: Plan) -> str:
         lines = " and ".join(LINES[name] for name in launch.reads)
         return f"measure {lines}, and choose a power of two to scale it by"
     if launch.kind is Kind.SUM and not _additions(launch.jobs):
-        return "copy the operands into the layout that the engine reads"
+        return "scale and " * bool(plan.kernel.guard) + "copy the operands, in the layout that the engine reads"
     on_the_side = {(True, False): ", while spare warps make operands", (True, True): ", while spare warps also measure"}
     aside = on_the_side.get((bool(launch.programs and launch.jobs), bool(launch.writes)), "")
     return PURPOSES[launch.kind].format(plan.kernel.precision) + aside

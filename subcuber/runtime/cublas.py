@@ -18,9 +18,9 @@ from subcuber.runtime.driver.device import (
     outside_capture,
 )
 from subcuber.runtime.params import Pointers
+from subcuber.spec import BF16, C64, C128, F16, F32, F64, I32, DType, Problem
 from subcuber.spec.blas import as_blas_call
-from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, I8, I32, DType
-from subcuber.spec.problem import Problem
+from subcuber.spec.dtypes import I8
 
 DATA_TYPES = {
     F16: CudaDataType.CUDA_R_16F,
@@ -43,7 +43,7 @@ STARTUP_BYTES = 512 * 2**20  # ample for cuBLAS's code and a handle
 
 
 def compute_type(dtype: DType, tf32: bool = False) -> int:
-    """For operands of this dtype. NVIDIA_TF32_OVERRIDE=1 turns plain f32 into TF32, but not the pedantic type."""
+    """NVIDIA_TF32_OVERRIDE=1 turns plain f32 into TF32, but not the pedantic type."""
     if tf32:
         return cublas.ComputeType.COMPUTE_32F_FAST_TF32
     if dtype.real is F32 and is_tf32_forced():
@@ -52,7 +52,7 @@ def compute_type(dtype: DType, tf32: bool = False) -> int:
 
 
 class Handle:
-    """One serves a whole context: each call sets its stream and workspace, and enqueues, under the lock.
+    """One handle serves a whole context: each call sets its stream and workspace, and enqueues, under the lock.
 
     So no thread owns anything that its end would leak, and one warm-up call prepares every thread for graph capture.
     """

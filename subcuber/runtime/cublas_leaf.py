@@ -6,8 +6,8 @@ from subcuber.plan.ir import Block, Combine, Launch, Product
 from subcuber.runtime.cublas import CublasGemm
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
+from subcuber.spec import Problem
 from subcuber.spec.dtypes import I8
-from subcuber.spec.problem import Problem
 
 MAX_BATCH = 2**16 - 1  # some of cuBLAS's kernels count the batch in a grid's third dimension
 # For a batch of 8-bit products, cuBLAS takes a smaller tile, and is a tenth slower.

@@ -3,24 +3,66 @@
 import ctypes
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 from cuda.bindings import driver
 
-from subcuber.codegen.description import FILLS_DEVICE, NO_EVENT
-from subcuber.codegen.sizing import Sizing
+from subcuber.codegen.description import FILLS_DEVICE, NO_EVENT, Description, Enqueue
+from subcuber.codegen.sizing import Sizer, Sizing, sizer_of
 from subcuber.errors import OperandError
+from subcuber.kernels.planner import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.panels import Panel, panel_at, panel_count
+from subcuber.runtime.compiling.compiler import compile_plan
 from subcuber.runtime.driver.device import LEGACY_STREAM, Device, checked
-from subcuber.runtime.driver.module import launch, launch_with_pdl
+from subcuber.runtime.driver.module import launch, launch_with_pdl, load_function, resident_ctas
 from subcuber.runtime.driver.streams import event, side_stream
-from subcuber.runtime.loaded import LoadedLaunch, LoadedPart, load_plan
-from subcuber.runtime.params import Pointers
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.runtime.params import ParamsLayout, Pointers
+from subcuber.spec import Kernel, Layouts, Problem
+from subcuber.spec.engine import BY_CUBLAS
+from subcuber.spec.rules import check_runs_on
 
 Arguments = ctypes.c_void_p * 2  # the addresses of Params and of Work
+
+
+class LoadedLaunch(NamedTuple):
+    function: int  # 0 where the products are cuBLAS's
+    resident_ctas: int
+    threads: int
+    shared_bytes: int
+    work: int  # its address
+    stream: int
+    waits: tuple[int, ...]
+    event: int
+
+
+class LoadedPart:
+    def __init__(self, description: Description, device: Device) -> None:
+        self.description, self.params = description, ParamsLayout(description)
+        self._device, self._cubin = device, compile_plan(description.plan, device.target).cubin
+        self.uses_pdl = description.uses_pdl_on(device.gpu)
+        self._works: list[ctypes.Array[ctypes.c_int]] = []
+        self.launches = [self._load(each) for each in description.enqueues]
+        self.packing = [self._load(each) for each in description.packing]
+
+    def _load(self, enqueue: Enqueue) -> LoadedLaunch:
+        function, work, *order = enqueue
+        handle = resident = 0
+        if function is not BY_CUBLAS:
+            handle = load_function(self._device, self._cubin, function.name, function.shared_bytes)
+        if not work.programs:
+            resident = resident_ctas(self._device, handle, function.threads, function.shared_bytes)
+        self._works.append((ctypes.c_int * len(work))(*work))
+        shape = (handle, resident, function.threads, function.shared_bytes, ctypes.addressof(self._works[-1]))
+        return LoadedLaunch._make((*shape, *order))
+
+
+@lru_cache(maxsize=256)
+def load_plan(kernel: Kernel, layouts: Layouts, device: Device) -> tuple[Sizer, list[LoadedPart]]:
+    check_runs_on(kernel, device.gpu)
+    sizer = sizer_of(derive_plan(kernel, layouts), device.multiprocessors)
+    return sizer, [LoadedPart(description, device) for description in sizer.descriptions]
 
 
 class _BoundPart:
@@ -83,10 +125,10 @@ class Launcher:
     """
 
     def __init__(self, kernel: Kernel, problem: Problem, device: Device, panel: Problem | None = None) -> None:
-        self._loaded = load_plan(kernel, problem.layouts, device)
-        self.name, self.device, self.plan, self._problem = kernel.name, device, self._loaded.plan, problem
+        self._sizer, self._parts = load_plan(kernel, problem.layouts, device)
+        self.name, self.device, self.plan, self._problem = kernel.name, device, self._sizer.plan, problem
         self.panel = panel if panel and panel != problem else problem
-        if not (sizing := self._loaded.sizer(self.panel)).fits:
+        if not (sizing := self._sizer(self.panel)).fits:
             raise OperandError(f"{self.panel} is too large for {kernel.name}")
         self.workspace_bytes, self.pack_bytes = sizing.workspace_bytes, sizing.pack_bytes
         self._by_size = {self.panel: self._bind(self.panel, sizing)}  # the last panel along each axis may be smaller
@@ -106,22 +148,22 @@ class Launcher:
         with self._lock, self.device.current():
             part = self._by_size[self.panel][0]
             part.bind(Pointers(0, b, 0, pack=pack), 1, 0)
-            part.enqueue([(each, FILLS_DEVICE) for each in self._loaded.parts[0].packing], stream or LEGACY_STREAM)
+            part.enqueue([(each, FILLS_DEVICE) for each in self._parts[0].packing], stream or LEGACY_STREAM)
 
     @property
     def calls(self) -> list[Callable[[int], None]]:
-        """Each launch by itself, with the last call's arguments, for a profile. The device must be current."""
+        """Returns each launch by itself, with the last call's arguments, for a profile. The device must be current."""
         return [partial(part.enqueue, [each]) for part in self._by_size[self.panel] for each in part.launches]
 
     def _run(self, size: Problem, pointers: Pointers, stream: int, alpha: complex, beta: complex) -> None:
         if (parts := self._by_size.get(size)) is None:
-            parts = self._by_size[size] = self._bind(size, self._loaded.sizer(size))
+            parts = self._by_size[size] = self._bind(size, self._sizer(size))
         for part in parts:
             part.bind(pointers, alpha, beta)
             part.run(stream or LEGACY_STREAM)
 
     def _bind(self, size: Problem, sizing: Sizing) -> list[_BoundPart]:
-        pairs = zip(self._loaded.parts, sizing.parts, strict=True)
+        pairs = zip(self._parts, sizing.parts, strict=True)
         return [_BoundPart(part, sizes, size, self.device) for part, sizes in pairs]
 
 

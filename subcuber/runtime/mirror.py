@@ -11,8 +11,7 @@ from subcuber.runtime.compiling.compiler import Binary, compile_source
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.driver.module import launch, load_function, resident_ctas
 from subcuber.runtime.params import MATRIX
-from subcuber.spec.dtypes import DType
-from subcuber.spec.problem import Problem, Strides
+from subcuber.spec import DType, Problem, Strides
 
 SOURCE = Path(__file__).with_name("mirror.cuh")
 THREADS, TILE_SIDE = 256, 32

@@ -15,11 +15,6 @@ FIELDS = len(MATRIX)
 C_FIELDS = slice(Base.C * FIELDS, (Base.C + 1) * FIELDS)
 
 
-def as_argument(layout: str, *fields: float) -> ctypes.Array[ctypes.c_char]:
-    """A struct that a kernel takes by value."""
-    return ctypes.create_string_buffer(struct.pack(layout, *fields))
-
-
 class Pointers(NamedTuple):
     """Device addresses of one call. Each is aligned as its Problem says, and the last three to 16 bytes."""
 

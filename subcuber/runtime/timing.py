@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from cuda.bindings import driver
 
 from subcuber.runtime.driver.device import ContextKey, Device, checked, context_key
-from subcuber.spec.dtypes import F32, DType
+from subcuber.spec import F32, DType
 
 SWING_MS = 1000
 GRAPH_BELOW_MS = 0.2  # below this, the host's launches would be timed and not the GPU
@@ -49,7 +49,7 @@ SELECTION = Effort(heat_ms=200, settle_ms=20, timed_ms=30, rounds=2, warmup=0)  
 
 
 def sustained_for(dtype: DType, effort: Effort = SUSTAINED) -> Effort:
-    """For floating-point kernels. Those of f32 stay under the power limit, so their turns need no lengthening."""
+    """Native f32 kernels stay under the power limit, so their turns need no lengthening."""
     return effort._replace(budget_ms=0) if dtype is F32 else effort
 
 
@@ -180,7 +180,7 @@ def split_times(
 
 
 def estimate_ms(device: Device, workload: Workload) -> float:
-    """From one burst: good for sizing a race, and not for quoting."""
+    """It times one burst, which is good for sizing a race, and not for quoting."""
     with ExitStack() as cleanup:
         return _Track(device, cleanup).loop(workload).milliseconds
 
@@ -192,5 +192,5 @@ def _elapsed(start: Any, end: Any) -> float:
 
 @cache
 def _stream(context: ContextKey) -> int:
-    """One for each context. It is ordered with the legacy stream, which itself cannot be captured."""
+    """Each context gets one stream. It is ordered with the legacy stream, which itself cannot be captured."""
     return int(checked(driver.cuStreamCreate(0)))

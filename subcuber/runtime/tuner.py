@@ -17,10 +17,7 @@ from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.mirror import Mirror
 from subcuber.runtime.params import Pointers
 from subcuber.runtime.timing import SUSTAINED, Effort, OnStream, Workload, race
-from subcuber.spec.dtypes import DType
-from subcuber.spec.problem import Problem, Side
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family
+from subcuber.spec import DType, Family, Problem, Request, Side
 
 CANDIDATES = 4
 RANDOM_VALUES = 1_000_003  # repeated through an operand; a prime, so that no two blocks are alike

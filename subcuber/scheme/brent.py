@@ -39,7 +39,7 @@ def prove(tables: Tables, spell: Callable[[BlockName], str] = str) -> None:
 
 
 def prove_modulo(tables: Tables, modulus: int, spell: Callable[[BlockName], str] = str) -> None:
-    """As `prove`, modulo `modulus`. Every denominator must be invertible."""
+    """Does what `prove` does, modulo `modulus`. Every denominator must be invertible."""
     for output, errors, scale in _errors(tables, modulus):
         if errors.any():
             witness = _describe(tables, output, errors, scale, spell, modulus)
@@ -62,7 +62,7 @@ def count_wrong_terms(tables: Tables, modulus: int | None = None) -> int:
 
 
 def _errors(tables: Tables, modulus: int | None = None) -> Iterator[tuple[int, np.ndarray, int]]:
-    """For each block of C, `scale` times the error in the coefficient of each A block times B block."""
+    """Returns, for each block of C, `scale` times the error in the coefficient of each A block times B block."""
     tables = reduce_tables(tables, modulus)
     m, k, n = tables.dims
     u, u_scale = _integers(tables.u, m * k)

@@ -126,7 +126,7 @@ class Scheme:
         return functools.reduce(Scheme.compose, levels)
 
     def join(self, other: Scheme, along: str) -> Scheme:
-        """Both schemes side by side along "m", "k" or "n". That dimension and the ranks add up."""
+        """Puts both schemes side by side along "m", "k" or "n". That dimension and the ranks add up."""
         _require_scheme(other)
         modulus = common_modulus(self.modulus, other.modulus)
         return _proved(algebra.concatenate(self._tables, other._tables, along), modulus=modulus)

@@ -35,7 +35,7 @@ def common_modulus(first: int | None, second: int | None) -> int | None:
 
 
 def reduce_tables(tables: Tables, modulus: int | None) -> Tables:
-    """Each entry as its residue nearest zero, without the products that then vanish. None changes nothing."""
+    """With a modulus, replaces each entry by its residue nearest zero, and drops the products that then vanish."""
     if modulus is None:
         return tables
 

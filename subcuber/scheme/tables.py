@@ -19,7 +19,7 @@ AXES = ((0, 1), (1, 2), (0, 2))
 
 
 class Tables(NamedTuple):
-    """One row per product, over the row-major blocks of A, B and C."""
+    """Each table has one row per product, over the row-major blocks of A, B and C."""
 
     u: Table
     v: Table

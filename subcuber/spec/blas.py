@@ -15,7 +15,7 @@ class BlasOperand(NamedTuple):
 
     @property
     def operation(self) -> int:
-        """As cuBLAS numbers them."""
+        """The operation's number in cuBLAS."""
         return self.transposed + self.conjugated
 
 
@@ -32,7 +32,7 @@ class BlasCall(NamedTuple):
 
 
 def as_blas_call(problem: Problem) -> BlasCall | None:
-    """None where BLAS cannot describe the strides, or there is nothing to sum."""
+    """Returns None where BLAS cannot describe the strides, or there is nothing to sum."""
     *sizes, first, second, result = _nearest_call(problem)
     return BlasCall._make((*sizes, first, second, result)) if problem.k and first and second and result else None
 
@@ -97,6 +97,6 @@ def _operand(rows: int, cols: int, strides: Strides, swapped: bool, conjugated: 
 
 
 def _leading_dimension(length: int, lines: int, step: int, pitch: int) -> int:
-    """Of so many lines of this length, or 0 unless each is contiguous and they do not overlap."""
+    """Returns 0 unless each line is contiguous and they do not overlap."""
     leading = pitch if lines > 1 else length
     return leading if (step == 1 or length == 1) and 0 < length <= leading <= MAX_EXTENT else 0

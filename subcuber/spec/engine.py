@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from subcuber.errors import ScheduleError
 from subcuber.spec.gpus import gpu_named
 from subcuber.spec.problem import Layout, Side
-from subcuber.spec.schedule import Kernel, Tile
+from subcuber.spec.schedule import Form, Kernel, Tile
 
 if TYPE_CHECKING:
     from subcuber.plan.ir import Plan
@@ -50,6 +50,8 @@ class Engine(ABC):
     runs_jobs = False  # whether its launches can run jobs beside their programs
     is_for_small_products = False  # of integers, and Gram matrices: "auto" weighs it for no other
     splits: tuple[int, ...] = (2, 3, 4)  # into how many parts "auto" may cut k, to keep more CTAs busy
+    clusters: tuple[int, ...] = (1,)
+    forms: tuple[Form | None, ...] = (None,)
     uses_tma = False
     skips_padding = False  # whether it leaves out a tile's products that only padding needs
     most_raster_rows: int | None = None  # in clusters: a limit on the rows of tiles that are visited together
@@ -70,9 +72,9 @@ class Engine(ABC):
         paths, callee = tuple(f"subcuber/{header}.cuh" for header in headers), f"{skeleton}<Plan, {engine}>"
         return KernelFunction(PRODUCTS, paths, callee, self.threads, self.shared_bytes, attributes, options=options)
 
-    @abstractmethod
     def operand_layout(self, side: Side, layout: Layout) -> Layout:
         """The layout in which it reads operands from A or B, which has `layout`. Jobs store sums in it."""
+        return Layout.ROW if layout is Layout.ANY else layout
 
     def box(self, side: Side) -> Box | None:
         """For A, B or C; None where it does not go through TMA."""
@@ -101,12 +103,11 @@ class Engine(ABC):
 
     def check(self) -> None:
         """Raises ScheduleError if the engine cannot run this schedule."""
-        limit = gpu_named(self.schedule.gpu).shared_bytes
-        self.require(
-            self.shared_bytes <= limit,
-            f"with {self.schedule.stages} stages needs {self.shared_bytes} bytes of shared memory, and "
-            f"{self.schedule.gpu} has {limit}",
-        )
+        schedule, size, limit = self.schedule, self.shared_bytes, gpu_named(self.schedule.gpu).shared_bytes
+        needs = f"with {schedule.stages} stages needs {size} bytes of shared memory, and {schedule.gpu} has {limit}"
+        self.require(size <= limit, needs)
+        self.require(schedule.cluster in self.clusters, f"must have its cluster among {list(self.clusters)}")
+        self.require(schedule.form in self.forms, f"takes {' or '.join(form or 'no form' for form in self.forms)}")
 
     def require(self, condition: bool, complaint: str) -> None:
         if not condition:

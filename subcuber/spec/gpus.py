@@ -36,7 +36,7 @@ class Gpu:
 
 
 def memory_rate(kilohertz: int, bus_bits: int) -> float:
-    """In bytes a second, at two transfers a clock."""
+    """Returns bytes a second, at two transfers a clock."""
     return 2 * 1000 * kilohertz * bus_bits / 8
 
 
@@ -59,7 +59,7 @@ GPUS = VOLTA, TURING, AMPERE, ADA, HOPPER, BLACKWELL = tuple(map(gpu_with_capabi
 
 
 def gpu_named(name: str) -> Gpu:
-    """From a generation's name, or a capability as people write it: 86, 8.6, sm_86, compute_86 or sm_90a."""
+    """Takes a generation's name, or a capability as people write it: 86, 8.6, sm_86, compute_86 or sm_90a."""
     bare = name.strip().lower()
     for gpu in GPUS:
         if bare == gpu.name:

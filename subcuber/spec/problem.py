@@ -50,7 +50,7 @@ class Layouts(NamedTuple):
 
 
 class Strides(NamedTuple):
-    """In elements. A batch stride of 0 shares one matrix among the whole batch."""
+    """Strides count elements. A batch stride of 0 shares one matrix among the whole batch."""
 
     row: int
     col: int
@@ -97,7 +97,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def unknown(cls, dtype: DType, trace: Trace) -> "Problem":
-        """With the unknowns of NUMBERS for its sizes and strides."""
+        """A problem with the unknowns of NUMBERS for its sizes and strides."""
         return cls.of_numbers(dtype, [trace.unknown(name) for name in NUMBERS])
 
     @classmethod
@@ -108,7 +108,7 @@ class Problem(NamedTuple):
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        """In the order of NUMBERS."""
+        """Its sizes, strides and flags, in the order of NUMBERS."""
         return self[1:5] + self.a[:3] + self.b[:3] + self.c[:3] + self[8:]
 
     def strides(self, side: Side) -> Strides:
@@ -119,7 +119,7 @@ class Problem(NamedTuple):
 
     @property
     def is_hermitian(self) -> bool:
-        """Of a Gram matrix."""
+        """Whether a Gram matrix conjugates one of its sides."""
         return bool(self.flags & Flag.CONJUGATE_A) != bool(self.flags & Flag.CONJUGATE_B)
 
     @property
@@ -165,5 +165,5 @@ class Problem(NamedTuple):
 
     @property
     def flops(self) -> int:
-        """Of the classical product: what every TFLOP/s figure counts."""
+        """The operations of the classical product: what every TFLOP/s figure counts."""
         return 2 * self.dtype.parts**2 * self.m * self.n * self.k * self.batch

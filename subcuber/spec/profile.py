@@ -34,9 +34,9 @@ class Rates(NamedTuple):
     strided_side_cost: float
     cublas: float  # FLOP/s of one multiprocessor
     cublas_unaligned: float  # the same where an operand or the result is not aligned
-    offset_load: float = 0  # the extra share of time to load operand rows that are not 128-byte aligned
-    offset_side: float = 0  # the extra share of time for products, beside side jobs that read such rows
-    mirror: float = 0  # seconds for each byte of a Gram matrix's upper triangle, in one CTA
+    offset_load: float  # the extra share of time to load operand rows that are not 128-byte aligned
+    offset_side: float  # the extra share of time for products, beside side jobs that read such rows
+    mirror: float  # seconds for each byte of a Gram matrix's upper triangle, in one CTA
 
 
 class Overheads(NamedTuple):
@@ -89,10 +89,10 @@ def profile_for(
     memory_rate: float = MEASURED["memory_rate"],
 ) -> Profile:
     """Equal cards get one object, since profiles key the chooser's caches."""
-    rates: dict[str, Rates] = {}
-    for kind, table in MEASURED["rates"].items():
-        own = {key: value for key, value in table.items() if key != "like"}
-        rates[kind] = rates[table["like"]]._replace(**own) if "like" in table else Rates(**own)
+    table = MEASURED["rates"]
+    rates = {kind: Rates._make(table[rate][kind] for rate in Rates._fields) for kind in table["engine"]}
+    for kind, own in MEASURED["derived"].items():
+        rates[kind] = rates[own["like"]]._replace(**{rate: value for rate, value in own.items() if rate != "like"})
     overheads, is_measured = Overheads(**MEASURED["overheads"]), gpu.capability == MEASURED["capability"]
     return Profile(name, gpu, multiprocessors, memory_rate, rates, overheads, is_measured, PEAKS.get(gpu.capability))
 

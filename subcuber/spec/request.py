@@ -55,7 +55,7 @@ class Request(NamedTuple):
 
     @property
     def tuned_accuracy(self) -> Accuracy:
-        """Under which a tuning is stored. TF32's default is not its "row", which admits schemes."""
+        """The accuracy under which a tuning is stored. TF32's default is not its "row", which admits schemes."""
         return Accuracy.ROW if self.scaling and self.accuracy is Accuracy.NORM else self.accuracy or Accuracy.ELEMENT
 
     @property

@@ -77,7 +77,7 @@ def _out_of_range(span: _Span, dtype: DType, is_operand: bool) -> str | None:
 
 @lru_cache(maxsize=256)
 def _spans(scheme: Scheme, can_overflow: bool) -> tuple[_Span, ...]:
-    """For U, V and W, as a kernel scales them."""
+    """The spans of U, V and W, as a kernel scales them."""
     sizes: list[set[Fraction]] = [{Fraction(1)} for _ in "UVW"]
     for rows in zip(scheme.u, scheme.v, scheme.w, strict=True):
         u_scale, v_scale = (operand_scale(row, can_overflow) for row in rows[:2])

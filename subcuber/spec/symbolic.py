@@ -80,7 +80,7 @@ class Trace:
         return self._steps.setdefault(key, Unknown(self, f"v{len(self._steps)}"))
 
     def cpp_statements(self, results: Any) -> list[str]:
-        """For whole numbers. `Wide` must be an integer type that no product of sizes overflows."""
+        """It spells only whole numbers. `Wide` must be an integer type that no product of sizes overflows."""
         steps = self._needed_for(results)
         return [f"const Wide {name} = {(how.cpp or how.python).format(*values)};" for name, how, values in steps]
 

@@ -9,8 +9,7 @@ from subcuber.choice.chooser import candidates
 from subcuber.errors import DeviceError
 from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.problem import Problem
-from subcuber.spec.profile import Profile
+from subcuber.spec import Problem, Profile
 from subcuber.torch.options import OpOptions
 
 REMEMBERED_PRODUCTS = 4096
@@ -54,7 +53,7 @@ def kernel_wins(device: torch.device, dtype: torch.dtype, sizes: LayerSizes, opt
 
 
 def profile_of(device: torch.device) -> Profile | None:
-    """None for the CPU, and for a GPU that we have no kernels for. ROCm's devices are called "cuda" too."""
+    """Returns None for the CPU, and for a GPU that we have no kernels for. ROCm's devices are called "cuda" too."""
     if device.type != "cuda" or torch.version.hip:
         return None
     try:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import register_flop_formula
 
 from subcuber.calls.multiply import multiply
-from subcuber.calls.shapes import product_shape
+from subcuber.calls.operands import product_shape
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.torch_tensors import TORCH, TORCH_DTYPES, pytorch_rounds_more
 from subcuber.spec.dtypes import NUMPY_NAMES
@@ -75,7 +75,7 @@ def _fake(a: Tensor, b: Tensor, bias: Tensor | None = None, *options: Any) -> Te
 
 @register_flop_formula(torch.ops.subcuber.matmul)
 def _flops(a_shape: torch.Size, *others: Any, out_shape: torch.Size, **options: Any) -> int:
-    """Those of the classical product, so that a model's count does not change when it is converted."""
+    """Counts the operations of the classical product, so that a model's count does not change when it is converted."""
     return 2 * math.prod(out_shape) * a_shape[-1]
 
 

@@ -11,8 +11,7 @@ from torch.utils._pytree import register_constant
 from subcuber.calls.options import factor_for, make_request, with_scheme
 from subcuber.errors import SchemeError
 from subcuber.scheme import Scheme, load_scheme
-from subcuber.spec.dtypes import F64, I64
-from subcuber.spec.request import Request
+from subcuber.spec import F64, I64, Request
 
 # Saved programs hold these arguments by name, so new ones go at the end, with defaults. Alpha comes after the
 # levels because DTensor caches its decisions only on the arguments from the first integer on. Inductor fails on

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from subcuber.calls.multiply import mixed_kinds, multiply_arrays
+from subcuber.calls.operands import product_shape
 from subcuber.calls.options import with_scheme
 from subcuber.calls.pack import Packed, make_pack
-from subcuber.calls.shapes import product_shape
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.torch_tensors import PLAIN_TYPES, TORCH, is_traced
-from subcuber.spec.request import Request
+from subcuber.spec import Request
 from subcuber.torch.derivatives import refuse_derivatives
 from subcuber.torch.op import matmul_op
 from subcuber.torch.options import as_scalar, op_options
@@ -65,10 +65,8 @@ def _without_autograd(
     if stream is not None:
         with TORCH.entering(stream, a):
             return _without_autograd(a, b, out, request, scheme, alpha, beta, None)
-    alpha, beta = (
-        as_scalar("alpha", alpha, a.dtype, request.modulus),
-        as_scalar("beta", beta, a.dtype, request.modulus),
-    )
+    alpha = as_scalar("alpha", alpha, a.dtype, request.modulus)
+    beta = as_scalar("beta", beta, a.dtype, request.modulus)
     return out.copy_(update_op(out, a, b, beta, *op_options(request, scheme, alpha)))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from subcuber.calls.multiply import multiply
-from subcuber.calls.shapes import product_shape
+from subcuber.calls.operands import product_shape
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.torch_tensors import TORCH
 from subcuber.torch.derivatives import refuse_derivatives

@@ -22,12 +22,12 @@ class Outcome(NamedTuple):
     result: np.ndarray
     rows: list[int]  # marked in any entry of the batch, or of the last panel
     cols: list[int]
-    is_refused: bool
+    falls_back: bool
     launcher: object
 
     @property
     def is_fast(self):
-        return not (self.rows or self.cols or self.is_refused)
+        return not (self.rows or self.cols or self.falls_back)
 
 
 def residue_kernel(dtype, kind="sw_kernel_presum_128x256", gpu="hopper"):
@@ -61,9 +61,9 @@ def run(backend, a, b, out=None, **options):
             stack.enter_context(mock.patch.object(interpreter, "mark_lines", recorded))
         result = subcuber.matmul(a, b, out, **options)
     (launcher,) = launchers
-    rows, cols, is_refused = _read_marks(seen[-1], launcher) if backend.on_gpu else (*seen[-1], seen[-1].fall_back)
+    rows, cols, falls_back = _read_marks(seen[-1], launcher) if backend.on_gpu else (*seen[-1], seen[-1].fall_back)
     rows, cols = (np.flatnonzero(each.reshape(-1, each.shape[-1]).any(axis=0)).tolist() for each in (rows, cols))
-    return Outcome(_on_host(result) if backend.on_gpu else result, rows, cols, is_refused, launcher)
+    return Outcome(_on_host(result) if backend.on_gpu else result, rows, cols, falls_back, launcher)
 
 
 def _on_host(tensor):

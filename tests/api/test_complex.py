@@ -81,7 +81,7 @@ def test_the_guard_goes_by_magnitudes(backend, dtype):
     a[7], b[:, 31] = a[7] * 1e-9, b[:, 31] * 1e-9
     a[7, 100], b[3000, 31] = 1j, 1
     outcome = run(backend, a, b)
-    assert (outcome.rows, outcome.cols, outcome.is_refused) == ([7], [31], False)
+    assert (outcome.rows, outcome.cols, outcome.falls_back) == ([7], [31], False)
     assert roundoffs(outcome.result, a, b) < 100
 
 
@@ -91,7 +91,7 @@ def test_hostile_data_is_computed_classically_with_beta_once(backend, dtype):
     a, b, c = normal(dtype, M, K), normal(dtype, K, N), normal(dtype, M, N)
     a[:, ::2], b[1::2] = a[:, ::2] * 1e-12, b[1::2] * 1e-12
     outcome = run(backend, a, b)
-    assert outcome.is_refused and roundoffs(outcome.result, a, b) < 100
+    assert outcome.falls_back and roundoffs(outcome.result, a, b) < 100
     np.testing.assert_allclose(run(backend, a, b, c.copy(), beta=2).result, 2 * c + a @ b, rtol=1e-6)
 
 

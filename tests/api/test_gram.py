@@ -108,7 +108,7 @@ def test_repaired_lines_are_mirrored_too(backend, beta):
     a[40, 500] = 3  # a lone element that the guard's sample misses
     x = backend.put(a)
     outcome = run(backend, x.T, x, c.copy(), beta=beta, kernel=residue_kernel(F32, "plain_128x256"))
-    assert outcome.launcher.plan.kernel.variant.gram and not outcome.is_refused
+    assert outcome.launcher.plan.kernel.variant.gram and not outcome.falls_back
     assert outcome.rows == outcome.cols == [300, 500]
     assert np.array_equal(outcome.result, a.T @ a + beta * c, equal_nan=True)
 

@@ -135,7 +135,7 @@ def test_norms_out_of_range(backend, kernel):
     factor = 2.0 ** (12 if a.dtype == F16.numpy else 80)
     a, b = times(a, 1 / factor / 16), times(b, factor)
     outcome = guarded(backend, kernel, a, b)
-    assert outcome.is_refused == (kernel.name in ON_THE_SIDE)
+    assert outcome.falls_back == (kernel.name in ON_THE_SIDE)
     assert_usual_error(outcome.result, a, b, kernel)
 
 
@@ -145,7 +145,7 @@ def test_noise_does_not_overflow_f16(backend, name):
     is_in_a = random.random((512, 512)) < 0.5
     a, b = (random.uniform(-30000, 30000, (512, 512)) * own for own in (is_in_a, ~is_in_a))
     outcome = guarded(backend, find_kernel(name), a.astype(F16.numpy), b.T.astype(F16.numpy, order="C"))
-    assert outcome.is_refused and not outcome.result.diagonal().any()
+    assert outcome.falls_back and not outcome.result.diagonal().any()
 
 
 def test_a_line_is_not_scaled_past_the_range_of_f16(backend):

@@ -102,7 +102,7 @@ def test_a_line_that_spans_more_than_f16s_range_keeps_its_small_elements(backend
     b[0] = 0  # so only the small elements count
     outcome = run(backend, a, b, tf32=True, level=0)
     assert errors_in_tf32_roundoffs(outcome.result, a, b).max() < 0.5
-    assert outcome.is_refused if lines == M else (outcome.rows, outcome.cols) == ([0, 1, 2], [])
+    assert outcome.falls_back if lines == M else (outcome.rows, outcome.cols) == ([0, 1, 2], [])
 
 
 @everywhere

@@ -41,7 +41,7 @@ def test_a_kernel_replaces_its_own_files_from_another_release(run, folder):
     assert run("compile", "--kernel", QUICK, "-o", folder)[0] == 0 and contents(folder) == before
 
 
-def test_a_guarded_kernel_comes_with_its_standby(run, tmp_path):
+def test_a_guarded_kernel_comes_with_its_fallback(run, tmp_path):
     name = "hopper_f64_residue_sw_cublas_leaf"
     (mine := tmp_path / f"{name}.standby.cu").write_text("mine")
     assert run("compile", "--kernel", name, "-o", tmp_path)[0] == 1 and contents(tmp_path) == {mine.name: b"mine"}

@@ -166,8 +166,8 @@ class CpuDevice:
             self._tool("g++", *flags, STAND_INS / "walk.cpp", "-o", folder / "plan.so")
             self._sources[generate_source(part)] = Blocks(ctypes.CDLL(str(folder / "plan.so")), self.memory)
 
-    def run(self, is_refused=False):
-        """Of the launches that may start, always takes the last. With `is_refused`, only a guard's fallback runs."""
+    def run(self, falls_back=False):
+        """Of the launches that may start, always takes the last. With `falls_back`, only a guard's fallback runs."""
         pending = self._fake_gpu.work
         while pending:
             pending.remove(work := next(each for each in reversed(pending) if each.after.isdisjoint(pending)))
@@ -175,7 +175,7 @@ class CpuDevice:
                 self._gemm(**work.details)
             elif work.name not in {function.name for function in GUARD_FUNCTIONS.values()}:
                 blocks = self._sources[work.details["source"]]
-                if blocks.is_fallback == is_refused:
+                if blocks.is_fallback == falls_back:
                     blocks.launch(work.name, work.details["params"], work.details["work"])
 
     def _gemm(self, m, n, k, transa, transb, batch=1, **call):

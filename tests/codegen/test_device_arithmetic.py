@@ -134,7 +134,7 @@ def test_lines_are_measured_as_the_interpreter_measures_them(on_cpu, name):
     )
     lines = parts.astype(dtype.real.numpy).view(dtype.numpy)
     with np.errstate(invalid="ignore"):
-        expected = measure_lines(lines, kernel)
+        expected = measure_lines(lines, kernel.guard)
     found = np.concatenate([call("measure", line, 16 * dtype.parts, result=np.zeros(1, MEASURE)) for line in lines])
     assert np.array_equal(found["exponent"], expected.exponents)
     np.testing.assert_allclose(found["angle"], expected.angles, atol=1e-5)

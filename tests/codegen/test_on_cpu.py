@@ -48,7 +48,7 @@ def check(fake_gpu, tmp_path, tool):
     """Gives the launcher."""
     device = CpuDevice(fake_gpu, tmp_path, tool)
 
-    def run(kernel, transposes="nn", batch=1, shared="", sides=None, cap=None, has_bias=False, is_refused=False):
+    def run(kernel, transposes="nn", batch=1, shared="", sides=None, cap=None, has_bias=False, falls_back=False):
         dtype, random = kernel.dtype, np.random.default_rng(0)
         sides = sides or filling_sides(kernel)
         problem = Problem.dense(dtype, *sides, batch, transposes)
@@ -76,7 +76,7 @@ def check(fake_gpu, tmp_path, tool):
             device.run()
             b[...] = np.nan
         launcher(Pointers(*addresses[:3], workspace, addresses[3] * has_bias, pack), 0, ALPHA, BETA)
-        device.run(is_refused)
+        device.run(falls_back)
         np.testing.assert_allclose(c, expected, rtol=0, atol=0 if can_be_exact(kernel) else 1e-12)
         return launcher
 
@@ -121,11 +121,11 @@ def test_each_kind_of_plan(check, kernel):
         (kernel_of(LEAF, packed_b=True), {"batch": 2}),
         (kernel_of(RESIDUE_CHAIN, packed_b=True, plane_groups=2), {"batch": 2, "shared": "b"}),
         (kernel_of(RESIDUE_LEAF, packed_b=True, plane_groups=2), {"batch": 2}),
-        (kernel_of(RESIDUE_CHAIN), {"transposes": "tn", "batch": 2, "is_refused": True}),
+        (kernel_of(RESIDUE_CHAIN), {"transposes": "tn", "batch": 2, "falls_back": True}),
     ],
     ids=lambda value: getattr(value, "name", None) or "-".join(value),
 )
-def test_layouts_batches_packs_and_the_standby(check, kernel, options):
+def test_layouts_batches_packs_and_the_fallback(check, kernel, options):
     check(kernel, **options)
 
 

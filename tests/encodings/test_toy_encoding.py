@@ -10,7 +10,7 @@ import subcuber
 from subcuber.calls.plan_cache import plan_call
 from subcuber.choice import chooser
 from subcuber.cli import main
-from subcuber.codegen.code import FloatingCode
+from subcuber.codegen.code import Code
 from subcuber.encodings import ENCODINGS
 from subcuber.encodings.native.hopper import Dmma
 from subcuber.kernels import catalog
@@ -77,7 +77,7 @@ class Wide(Encoding):
         return WideMachine(plan, inputs)
 
     def code(self, plan):
-        return FloatingCode(plan)
+        return Code(plan)
 
     def describe(self, kernel):
         return "f32 widened to f64"

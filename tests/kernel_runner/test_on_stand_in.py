@@ -64,7 +64,7 @@ def measured(fake_gpu, monkeypatch):
 def test_the_status_is_read_after_each_check(measured, statuss, k, share, reason):
     result = measured(statuss, k)
     assert (result.status, result.marked_share) == ("wrong" if reason else "ok", share)
-    assert not reason or result.reason.startswith(f"{reason}, the guard refused")
+    assert not reason or result.reason.startswith(f"{reason}, the guard fell back")
 
 
 def test_a_cap_sets_the_groups_or_skips_the_kernel(measured):
@@ -75,13 +75,13 @@ def test_a_cap_sets_the_groups_or_skips_the_kernel(measured):
     assert measured([], max_workspace=1000).status == "skipped"
 
 
-@pytest.mark.parametrize(("k", "is_refused"), [(8192, False), (32768, True)])
-def test_f16s_guard_may_refuse_a_sum_whose_error_could_overflow(k, is_refused):
+@pytest.mark.parametrize(("k", "falls_back"), [(8192, False), (32768, True)])
+def test_f16s_guard_may_fall_back_a_sum_whose_error_could_overflow(k, falls_back):
     kernel = find_kernel("hopper_f16_sw_cublas_leaf_level_2").giving(Accuracy.ROW)
-    if is_refused:
+    if falls_back:
         a = np.random.default_rng(0).standard_normal((4, k))
         assert interpret_with_marks(derive_plan(kernel), a, a.T)[1].fall_back
-    assert (guard_fault(1.0, kernel, k // 2, "normal data") is None) == is_refused
+    assert (guard_fault(1.0, kernel, k // 2, "normal data") is None) == falls_back
 
 
 @pytest.fixture

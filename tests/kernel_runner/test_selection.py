@@ -4,7 +4,7 @@ import pytest
 
 from kernel_runner.cli.selection import Selection
 from kernel_runner.results import layout_name
-from subcuber.choice.split_k import useful_splits
+from subcuber.choice.variants import useful_splits
 from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import F16, F32
 from subcuber.spec.gpus import HOPPER

@@ -84,7 +84,7 @@ def test_a_residue_kernel_records_its_guard_and_its_cap(run):
     assert (result["status"], result["max_workspace"]) == ("skipped", 1000) and "even for" in result["reason"]
 
 
-def test_a_guard_may_refuse_only_a_short_sum(run, monkeypatch):
+def test_a_guard_may_fall_back_only_a_short_sum(run, monkeypatch):
     result = residue_result(run, "--m=3")
     assert (result["status"], result["marked_share"]) == ("compiled", 1)
     monkeypatch.setattr("subcuber.plan.guard.PairLimits.needed_cosine", lambda limits, k: 0.99)
@@ -175,15 +175,15 @@ def test_a_warm_build_is_silent_and_a_refusal_stops_nothing(tmp_path, monkeypatc
     assert (warm.cubin, warm.was_cached, capsys.readouterr().err) == (cold.cubin, True, "")
 
 
-def test_a_standby_that_does_not_compile_fails_its_kernel(monkeypatch):
+def test_a_fallback_that_does_not_compile_fails_its_kernel(monkeypatch):
     def compile_plan(plan, *_):
         if plan.kernel.variant.is_fallback:
-            raise ToolchainError("no standby")
+            raise ToolchainError("no fallback")
         return Binary(b"", "", was_cached=True)
 
     monkeypatch.setattr(build, "compile_plan", compile_plan)
     guarded, bare = compile_many([Build(find_kernel(name)) for name in (RESIDUES, KERNEL)], "sm_90a").values()
-    assert str(guarded) == "no standby" and isinstance(bare, Binary)
+    assert str(guarded) == "no fallback" and isinstance(bare, Binary)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -101,7 +101,7 @@ def test_every_gpu_has_each_schedule_in_each_dtype(gpu):
         ("ampere_f32_plain_128x128", {"tile": Tile(96, 128, 8)}, "m and n among 128x128"),
         ("ampere_f32_plain_128x128", {"tile": Tile(128, 128, 12)}, "k among"),
         ("ampere_f16_plain_128x256", {"stages": 4}, "bytes of shared memory"),
-        ("ampere_f16_plain_128x256", {"form": Form.PINGPONG}, "no cluster or form"),
+        ("ampere_f16_plain_128x256", {"form": Form.PINGPONG}, "takes no form"),
         ("hopper_f32_sw_tile_128x128", {"stages": 3}, "cp.async cannot add"),
         ("hopper_f32_sw_tile_128x64", {"tile": Tile(128, 64, 8)}, "too shallow"),
         ("hopper_f32_sw_tile_128x128", {"dtype": F16, "tile": Tile(128, 128, 32)}, "only f32 and f64"),

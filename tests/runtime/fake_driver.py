@@ -18,7 +18,7 @@ from runtime.fake_arguments import encode_tensor_map, read_arguments
 
 from subcuber.calls import plan_cache
 from subcuber.runtime import cublas as our_cublas
-from subcuber.runtime import loaded, mirror
+from subcuber.runtime import launcher, mirror
 from subcuber.runtime.compiling import compiler
 from subcuber.runtime.driver import device, module, streams, tensor_maps
 from subcuber.spec.gpus import gpu_with_capability
@@ -93,7 +93,7 @@ class FakeDriver:
             module.load_function,
             module.resident_ctas,
             plan_cache.plan_call,
-            loaded.load_plan,
+            launcher.load_plan,
             tensor_maps.encoding_function,
             tensor_maps.tensor_map,
         ):

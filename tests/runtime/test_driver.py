@@ -1,16 +1,17 @@
 """Contexts, streams, threads and loaded functions, against the stand-in for the driver."""
 
-import ctypes
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 from cuda.bindings import driver
 
 from subcuber.errors import DeviceError, NoDeviceError
+from subcuber.runtime.driver import module
 from subcuber.runtime.driver.device import LEGACY_STREAM, get_device, present_device
 from subcuber.runtime.driver.memory import DeviceBuffer
-from subcuber.runtime.driver.module import BoundLaunch, load_function, resident_ctas
+from subcuber.runtime.driver.module import load_function, resident_ctas
 from subcuber.runtime.driver.streams import event, side_stream
 
 
@@ -64,7 +65,7 @@ def test_which_context_a_block_runs_in(fake_gpu):
 
 
 @pytest.mark.parametrize("current", [0, 1])
-def test_a_stream_of_another_gpu_is_refused(fake_gpu, current):
+def test_a_stream_of_another_gpu_falls_back(fake_gpu, current):
     fake_gpu.context_stack[:] = callers = [fake_gpu.primary[current]]
     stream = fake_gpu.new_stream(fake_gpu.primary[1])
     with pytest.raises(DeviceError, match="another GPU"), get_device().current(stream):
@@ -95,7 +96,7 @@ def test_a_pool_is_not_taken_over_while_a_capture_holds_its_stream(fake_gpu):
 def test_a_function_is_loaded_once_and_runs_in_any_context(fake_gpu):
     def load(shared_bytes):
         function = load_function(get_device(), b"cubin", "main", shared_bytes)
-        return BoundLaunch(function, resident_ctas(get_device(), function, 256), 256, shared_bytes, ctypes.c_int())
+        return partial(module.launch, function, resident_ctas(get_device(), function, 256), 256, shared_bytes)
 
     call = load(200_000)
     load(100_000)  # must not lower the function's limit
@@ -103,7 +104,7 @@ def test_a_function_is_loaded_once_and_runs_in_any_context(fake_gpu):
     load(200_000)
     assert not fake_gpu.calls
     fake_gpu.context_stack.append(green := fake_gpu.new_context())
-    call(0)
+    call(LEGACY_STREAM, 0)
     (launch,) = fake_gpu.work
     assert (launch.context, launch.stream, launch.details["ctas"]) == (green, LEGACY_STREAM, 132 * 8)
 

@@ -78,7 +78,7 @@ def test_each_launch_follows_exactly_what_the_plan_says(fake_gpu, kernel):
         ),
     ],
 )
-def test_the_guard_encloses_the_product_and_its_standby_follows(fake_gpu, kernel, names):
+def test_the_guard_encloses_the_product_and_its_fallback_follows(fake_gpu, kernel, names):
     launcher_of(kernel)(POINTERS)
     own = [work for work in fake_gpu.work if "kIsFallback = false" in work.details["source"]]
     assert names_of(own) == names
@@ -88,7 +88,7 @@ def test_the_guard_encloses_the_product_and_its_standby_follows(fake_gpu, kernel
 
 
 @pytest.mark.parametrize("kernel", [KERNELS["guarded_streams"], RESIDUES, KERNELS["packed"]], ids=lambda k: k.name)
-def test_a_kernel_and_its_standby_find_the_status_at_the_start_of_the_workspace(fake_gpu, kernel):
+def test_a_kernel_and_its_fallback_find_the_status_at_the_start_of_the_workspace(fake_gpu, kernel):
     launcher = launcher_of(kernel, batch=2)
     launcher(POINTERS)
     for part, work in zip(launcher.plan.parts, (fake_gpu.work[0], fake_gpu.work[-1]), strict=True):
@@ -209,7 +209,7 @@ def test_the_most_rows_are_cut_into_panels_whose_padding_fits_32_bits(fake_gpu, 
     assert next_row == 2**31 - 1
 
 
-def test_what_no_panel_can_mend_is_refused(fake_gpu):
+def test_what_no_panel_can_mend_falls_back(fake_gpu):
     with pytest.raises(OperandError, match="k=2147483647 is too large"):
         fitted(STREAM, Problem.row_major(F32, 4, 4, 2**31 - 1), H100)
     with pytest.raises(DeviceMemoryError, match=r"needs \d+ bytes .* max_workspace is 1000"):

@@ -49,11 +49,9 @@ def test_residue_kernels_of_both_dtypes_share_their_rates(fit):
     true = H100.rates["int8"]._replace(engine=0.8 * H100.rates["int8"].engine, cublas=1.2 * H100.rates["int8"].cublas)
     entries = [entry for sweep in SWEEPS["residues"] for entry in sweep._replace(shapes=3).entries(H100)]
     status, out, _ = fit(rows_as_csv([row_of(*entry, timing(*entry), H100) for entry in entries]))
-    assert status == 0, _
-    fitted = {kind: Rates(**table) for kind, table in tomllib.loads(out)["rates"].items()}
-    assert (
-        status == 0 and fitted.keys() == {"int8", "f32", "f64"} and "in f64 with residues, its choices lose 0.0%" in out
-    )
+    rows = tomllib.loads(out)["rates"]
+    fitted = {kind: Rates._make(rows[rate][kind] for rate in Rates._fields) for kind in rows["engine"]}
+    assert status == 0 and fitted["bf16"] == H100.rates["bf16"] and "in f64 with residues, its choices lose 0.0%" in out
     assert (fitted["int8"].engine, fitted["int8"].cublas) == pytest.approx((true.engine, true.cublas), rel=0.03)
     assert fitted["f64"] == pytest.approx(H100.rates["f64"], rel=0.01)
 

@@ -17,9 +17,7 @@ from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.timing import split_times
-from subcuber.spec.dtypes import BF16, F32, F64
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import BF16, F32, F64, Kernel, Problem
 
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: (8192,)}
 KINDS = ("presums", "products", "postsums")

@@ -50,7 +50,7 @@ def _measure(name: str) -> list[dict[str, Any]]:
 
 
 def _nvrtc_seconds(name: str) -> float:
-    """On two cores."""
+    """Times the compile on two cores."""
     plan, cores = derive_plan(find_kernel(name)), os.sched_getaffinity(0)
     source, flags = generate_source(plan), flags_for(gpu_named(plan.kernel.schedule.gpu).target, plan_options(plan))
     os.sched_setaffinity(0, sorted(cores)[:2])

@@ -15,10 +15,8 @@ from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial,
 from scripts.evaluate.tensors import gpu, torch_type
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.dtypes import F16, FLOATS, DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F16, Accuracy, DType, Kernel, Problem
+from subcuber.spec.dtypes import FLOATS
 
 # Blocks are whole tiles, so below 256 x 2^level some hold only zeros, and the error would look too small.
 SIZES = {Scale.TINY: 1024, Scale.QUICK: 4096, Scale.FULL: 4096}

@@ -12,9 +12,7 @@ from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, choice_for, normal, ours, raced, stock
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import BF16, F16, F32, F64, DType
-from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, F16, F32, F64, Accuracy, DType, Problem
 
 ON_LEAF = "on cuBLAS's products"
 
@@ -54,7 +52,7 @@ def steps(scale: Scale, device: Device) -> Iterator[Trial]:
 
 
 def _case(dtype: DType, label: str, device: Device) -> tuple[str, dict[str, Any]]:
-    """Its data and options. Any other label is a kind of data. In 16 bits, "auto" would leave 8192 to cuBLAS."""
+    """A label's data and options. Any other label is a kind of data. In 16 bits, "auto" would leave 8192 to cuBLAS."""
     leaf = {"kernel": f"{device.gpu.family}_f64_residue_sw_cublas_leaf"}
     variants: dict[str, tuple[str, dict[str, Any]]] = {
         "no guard": ("normal", {"accuracy": Accuracy.NORM}),

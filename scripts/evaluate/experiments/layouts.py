@@ -11,8 +11,7 @@ from scripts.evaluate.experiments.errors import CEILINGS
 from scripts.evaluate.tensors import EFFORTS, builds_for, choice_for, distance, normal, ours, raced
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import F32, F64, DType
-from subcuber.spec.problem import Problem
+from subcuber.spec import F32, F64, DType, Problem
 
 SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 USUAL = "row-major"

@@ -24,8 +24,7 @@ from scripts.evaluate.style import SPEEDUP, limit, mark_sizes
 from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
-from subcuber.spec.dtypes import BF16, F16, F32, F64
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, F16, F32, F64, Problem
 
 SIZES = {Scale.TINY: (1024,), Scale.QUICK: (8192,), Scale.FULL: (2048, 4096, 8192, 16384)}
 LEVELS = (0, 1, 2)
@@ -58,7 +57,7 @@ def _label(kind: str, level: int) -> str:
 
 
 def _gain(race: Sequence[Record], kind: str, level: int) -> float | None:
-    """Over level 0 of the same kind."""
+    """The speed-up over level 0 of the same kind."""
     plain, own = (largest(race, "median_ms", label=_label(kind, each)) for each in (0, level))
     return plain / own if plain and own else None
 

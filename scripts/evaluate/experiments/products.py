@@ -30,8 +30,7 @@ from scripts.evaluate.tensors import (
 )
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import BF16, C64, C128, F32, F64, I32, I64, DType
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, C64, C128, F32, F64, I32, I64, DType, Problem
 
 SIZES = {Scale.TINY: 512, Scale.QUICK: 8192, Scale.FULL: 8192}
 REFUSED, SYRK, CUPY = "SubCuber, on refused data", "cuBLAS's syrk", "CuPy"

@@ -14,8 +14,8 @@ from scripts.evaluate.data import DATA, repaired_share
 from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, distinct, largest, numbers, where
 from scripts.evaluate.tensors import builds_for, choice_for, normal
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, F16, F32, F64, Problem
+from subcuber.spec.dtypes import FLOATS
 
 EVERY_KIND = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 OTHER_SIZES = (2048, 4096, 16384)  # for ordinary data in f32 and f64
@@ -46,7 +46,7 @@ def _measure(problem: Problem, kinds: Sequence[str], options: dict[str, Any], de
 
 
 def _errors(a: Tensor, b: Tensor, result: Tensor, stock: Tensor, roundoff: float) -> dict[str, float]:
-    """On sampled lines, against a classical product in `longdouble`."""
+    """Measures the errors on sampled lines, against a classical product in `longdouble`."""
     finite = a.isfinite().all(dim=1).nonzero()[:, 0]
     lines = finite[torch.randperm(len(finite), device=a.device)[:SAMPLED_LINES]]
     left, right, own, theirs = (

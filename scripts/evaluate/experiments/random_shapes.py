@@ -34,10 +34,7 @@ from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import BF16, F32, F64
-from subcuber.spec.problem import Problem
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import BF16, F32, F64, Family, Kernel, Problem, Request
 from subcuber.spec.symbolic import round_up
 
 SEED = 7
@@ -100,7 +97,7 @@ def _launching(launcher: Launcher, a: Tensor, b: Tensor, c: Tensor) -> Call:
 
 
 def _races(rows: Sequence[Record], dtype: object, is_aligned: bool) -> list[list[Record]]:
-    """Each starts with the row of "auto"."""
+    """Each race starts with the row of "auto"."""
     return [
         [auto, *(row for row in where(rows, step=auto["step"]) if row is not auto)]
         for auto in where(rows, dtype=dtype, label="auto")
@@ -109,7 +106,7 @@ def _races(rows: Sequence[Record], dtype: object, is_aligned: bool) -> list[list
 
 
 def _speedup(race: Sequence[Record]) -> float:
-    """Over cuBLAS, which "auto" itself calls in a race that was not timed."""
+    """The speed-up over cuBLAS, which "auto" itself calls in a race that was not timed."""
     own = race[0]["median_ms"]
     return numbers(race, "median_ms", label="cuBLAS")[0] / float(own) if own else 1
 

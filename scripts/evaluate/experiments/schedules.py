@@ -13,9 +13,7 @@ from subcuber.encodings.native import NATIVE
 from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.driver.device import Device
 from subcuber.scheme import load_scheme
-from subcuber.spec.dtypes import F16, F32, DType
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import F16, F32, DType, Family, Kernel, Problem
 
 SIZES = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 STREAMS = (1, 7, 49)

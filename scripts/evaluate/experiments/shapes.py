@@ -13,8 +13,7 @@ from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, normal, ours, r
 from scripts.evaluate.through_matmul import through_matmul
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import BF16, F64
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, F64, Problem
 
 WIDTH, HIDDEN = 8192, 28672  # of a 70B-class transformer
 # The manual's speed-ups.

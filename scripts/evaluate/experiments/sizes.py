@@ -13,8 +13,7 @@ from scripts.evaluate.through_matmul import through_matmul
 from subcuber.kernels.catalog import list_kernels
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import SUSTAINED
-from subcuber.spec.dtypes import BF16, F16, F32, F64
-from subcuber.spec.problem import Problem
+from subcuber.spec import BF16, F16, F32, F64, Problem
 
 SIZES = {Scale.TINY: (2048,), Scale.QUICK: (16384,), Scale.FULL: (1024, 2048, 4096, 8192, 16384)}
 # The manual's speed-ups, by size. At the other sizes, it says that cuBLAS runs.
@@ -41,7 +40,7 @@ def steps(scale: Scale, device: Device) -> Iterator[Trial]:
 
 
 def _speedup(row: Record) -> float | None:
-    """1 where the call is cuBLAS's and was not raced, and None where it was skipped or wrong."""
+    """Returns 1 where the call is cuBLAS's and was not raced, and None where it was skipped or wrong."""
     return float(row["speedup"]) if row["speedup"] else 1 if row["kernel"].startswith("cublas") else None
 
 

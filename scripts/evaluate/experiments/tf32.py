@@ -22,8 +22,7 @@ from scripts.evaluate.tensors import (
 )
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import F32
-from subcuber.spec.problem import Problem
+from subcuber.spec import F32, Problem
 
 # The manual's speed-ups, for each of OPTIONS.
 FIGURES = {4096: (1.13, 1.13), 8192: (1.49, 1.43), 16384: (1.79, 1.64)}

@@ -24,8 +24,7 @@ from scripts.evaluate.tensors import EFFORTS, STOCK, builds_for, choice_for, nor
 from subcuber.choice.variants import usual_cap
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import F32, F64
-from subcuber.spec.problem import Problem
+from subcuber.spec import F32, F64, Problem
 
 GIB = 2**30
 SIZES = {Scale.TINY: 2048, Scale.QUICK: 16384, Scale.FULL: 16384}

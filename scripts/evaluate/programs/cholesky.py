@@ -15,8 +15,7 @@ from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, builds_for, distance, normal
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import F64
-from subcuber.spec.problem import Problem
+from subcuber.spec import F64, Problem
 
 SIZES = {Scale.TINY: 512, Scale.QUICK: 32768, Scale.FULL: 32768}
 PANELS, CHECKED_ROWS = 8, 64

@@ -13,7 +13,7 @@ from scripts.evaluate.style import OVER_PYTORCH, speedup_bars
 from scripts.evaluate.tensors import EFFORTS, OURS, STOCK, gpu, normal, raced, with_schemes
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.timing import Effort
-from subcuber.spec.dtypes import BF16
+from subcuber.spec import BF16
 from subcuber.torch import convert
 
 # The tokens, and the model's and the MLP's widths.

@@ -7,8 +7,7 @@ from torch.nn import functional
 from scripts.evaluate.tensors import builds_for, with_schemes
 from subcuber.runtime.compiling.build import Build
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.dtypes import DType
-from subcuber.spec.problem import Problem
+from subcuber.spec import DType, Problem
 
 HEAD = 128
 QUERIES_FOR_EACH_KEY = 8

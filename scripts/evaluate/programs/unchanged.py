@@ -21,8 +21,8 @@ from scripts.evaluate.tensors import builds_for
 from subcuber.blas.building import built_library, header_flags
 from subcuber.errors import ToolchainError
 from subcuber.runtime.driver.device import Device
-from subcuber.spec.dtypes import F32, F64
-from subcuber.spec.problem import TRANSPOSES, Problem
+from subcuber.spec import F32, F64, Problem
+from subcuber.spec.problem import TRANSPOSES
 
 HERE = Path(__file__).parent
 C_PROGRAMS = ("c", "passed_on")

@@ -32,7 +32,7 @@ void* library_at(const void* address) {
   return address && dladdr(address, &info) ? loaded_library(info.dli_fname) : nullptr;
 }
 
-// Among the caller's own dependencies, then in the global scope, and then in any CUDA library that was opened locally.
+// Looks among the caller's own dependencies, then in the global scope, and then in any CUDA library that was opened locally.
 // `marker` is a function that neither this library defines, nor any other that stands in front of the real one.
 void* library_defining(const char* marker, void* callers_library) {
   if (void* found = callers_library ? library_at(dlsym(callers_library, marker)) : nullptr) return found;

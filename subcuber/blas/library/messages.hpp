@@ -28,7 +28,7 @@ struct Card {
   int major, minor, multiprocessors, memory_kilohertz, memory_bus_bits;
 };
 
-// As `host::Part`, with its counts known only at run time.
+// It is like `host::Part`, with its counts known only at run time.
 struct LoadedPart {
   using Params = RoomyParams;
   std::string cubin, digest;

@@ -1,26 +1,32 @@
 """The numbers as they are stored. A scheme's sums round, and the guard keeps one line from spoiling another."""
 
-from subcuber.codegen.code import Code, FloatingCode
+from subcuber.codegen.code import Code
 from subcuber.encodings.native.cublas import CublasLeaf
-from subcuber.encodings.native.direct import Direct
+from subcuber.encodings.native.direct import SQUARE, Direct, SmallTiles
 from subcuber.encodings.native.hopper import Dmma, Ffma, Wgmma
 from subcuber.encodings.native.integers import IntegerCode, IntegerMachine
 from subcuber.encodings.native.portable import portable_engine
-from subcuber.encodings.native.small_tiles import SQUARE, SmallTiles
 from subcuber.plan.check.accuracy import floating_variances
 from subcuber.plan.check.arrays import ArrayMachine, Inputs, RoundingMachine
 from subcuber.plan.derive.chained import derive_chained
 from subcuber.plan.derive.streamed import derive_streamed
 from subcuber.plan.guard import Guard, floating_guard
 from subcuber.plan.ir import Plan
-from subcuber.spec.dtypes import DType
-from subcuber.spec.encoding import Encoding, Planes, Priority
-from subcuber.spec.engine import Engine
-from subcuber.spec.precision import Accuracy, Precision
-from subcuber.spec.problem import Layouts
-from subcuber.spec.profile import Profile, Rates
-from subcuber.spec.request import Request
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import (
+    Accuracy,
+    DType,
+    Encoding,
+    Engine,
+    Family,
+    Kernel,
+    Layouts,
+    Planes,
+    Precision,
+    Priority,
+    Profile,
+    Rates,
+    Request,
+)
 from subcuber.spec.stability import check_coefficients
 
 HOPPER_ENGINES: dict[int, type[Engine]] = {2: Wgmma, 4: Ffma, 8: Dmma}  # by the operands' size
@@ -75,7 +81,7 @@ class Native(Encoding):
         return (IntegerMachine if plan.kernel.dtype.is_integer else RoundingMachine)(plan, inputs)
 
     def code(self, plan: Plan) -> Code:
-        return (IntegerCode if plan.kernel.dtype.is_integer else FloatingCode)(plan)
+        return (IntegerCode if plan.kernel.dtype.is_integer else Code)(plan)
 
     def describe(self, kernel: Kernel) -> str:
         return f"{kernel.dtype} as it is stored"

@@ -1,9 +1,9 @@
 """The engines of Hopper's persistent TMA skeleton."""
 
 from subcuber.plan.ir import Plan
-from subcuber.spec.engine import CUDA_LAYOUTS, Box, Engine, KernelFunction
-from subcuber.spec.problem import Layout, Layouts, Side
-from subcuber.spec.schedule import Form, Kernel, Tile
+from subcuber.spec import Engine, Kernel, KernelFunction, Layout, Layouts, Side, Tile
+from subcuber.spec.engine import CUDA_LAYOUTS, Box
+from subcuber.spec.schedule import Form
 
 CONSUMER_THREADS = 256
 MAX_ACCUMULATOR_REGISTERS = 128
@@ -19,8 +19,6 @@ class HopperEngine(Engine):
     options: tuple[str, ...] = ()
     staging_bytes = 0
     tile_sides: tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
-    clusters: tuple[int, ...] = (1,)
-    forms: tuple[Form | None, ...] = (None,)
 
     def function(self, plan: Plan) -> KernelFunction:
         schedule = self.schedule
@@ -49,9 +47,6 @@ class HopperEngine(Engine):
         for side, extent, choices in zip("mnk", self.tile, self.tile_sides, strict=True):
             self.require(extent in choices, f"must have its {side} among {list(choices)}")
         self.require(schedule.stages >= 2, "needs at least 2 stages")
-        self.require(schedule.cluster in self.clusters, f"must have its cluster among {list(self.clusters)}")
-        forms = " or ".join(form or "no form" for form in self.forms)
-        self.require(schedule.form in self.forms, f"takes {forms} on hopper")
         self.require(
             registers % CHUNK_REGISTERS == 0,
             f"gives a thread {registers} accumulator registers, which must be a multiple of {CHUNK_REGISTERS}",
@@ -75,9 +70,6 @@ class Wgmma(HopperEngine):
         read_as = (self.operand_layout(Side.A, layouts.a), self.operand_layout(Side.B, layouts.b))
         form = "hopper::kPingpong" if self.schedule.form is Form.PINGPONG else "hopper::kCooperative"
         return [*(CUDA_LAYOUTS[layout] for layout in read_as), form]
-
-    def operand_layout(self, side: Side, layout: Layout) -> Layout:
-        return Layout.ROW if layout is Layout.ANY else layout
 
     def box(self, side: Side) -> Box | None:
         return Box(64, 64, swizzled=True) if side is not Side.C or self.precision.stored.size == 2 else None

@@ -5,11 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from subcuber.codegen.code import SUMS, FloatingCode
+from subcuber.codegen.code import SUMS, Code
 from subcuber.plan.check.arrays import ArrayMachine, Inputs
 from subcuber.plan.ir import Launch, Plan
-from subcuber.spec.engine import KernelFunction
-from subcuber.spec.schedule import Tile
+from subcuber.spec import KernelFunction, Tile
 
 
 class IntegerMachine(ArrayMachine):
@@ -18,14 +17,8 @@ class IntegerMachine(ArrayMachine):
     def __init__(self, plan: Plan, inputs: Inputs) -> None:
         super().__init__(plan, inputs, Tile(1, 1, 1))
         self.modulus = modulus = plan.kernel.variant.modulus
-        self._encoded = {name: x.astype(np.int64) % modulus if modulus else x for name, x in inputs.matrices.items()}
-
-    def encoded(self, name: str) -> np.ndarray:
-        return self._encoded[name]
-
-    def decoded(self, planes: Iterable[np.ndarray]) -> np.ndarray:
-        (product,) = planes
-        return product
+        if modulus:
+            inputs.matrices.update({name: each.astype(np.int64) % modulus for name, each in inputs.matrices.items()})
 
     def add(self, terms: Iterable[tuple[Fraction, np.ndarray]]) -> np.ndarray:
         first, *rest = (int(c) * value for c, value in terms)
@@ -39,6 +32,6 @@ class IntegerMachine(ArrayMachine):
         return ((total % modulus << 16) + a_low @ b_low % modulus) % modulus
 
 
-class IntegerCode(FloatingCode):
+class IntegerCode(Code):
     def job_function(self, launch: Launch) -> KernelFunction:
         return KernelFunction(SUMS, ("subcuber/programs/small_tiles.cuh",), "small_tiles::sum_parts<Plan>", 256)

@@ -2,10 +2,9 @@
 
 from subcuber.encodings.native.hopper import IN_SOURCE_ORDER
 from subcuber.plan.ir import Plan, Product
-from subcuber.spec.dtypes import BF16, F32
-from subcuber.spec.engine import CUDA_LAYOUTS, Engine, KernelFunction
-from subcuber.spec.problem import ALIGNMENT, Layout, Side
-from subcuber.spec.schedule import Kernel, Tile
+from subcuber.spec import BF16, F32, Engine, Kernel, KernelFunction, Layout, Side, Tile
+from subcuber.spec.engine import CUDA_LAYOUTS
+from subcuber.spec.problem import ALIGNMENT
 
 WarpTiles = dict[tuple[int, int], tuple[int, int]]  # a CTA's m and n -> a warp's
 
@@ -51,9 +50,6 @@ class PortableEngine(Engine):
     def _warp_tiles(self) -> WarpTiles:
         return {(128, 128): (64, 64), (256, 128): (64, 64), (128, 256): (64, 64)}
 
-    def operand_layout(self, side: Side, layout: Layout) -> Layout:
-        return Layout.ROW if layout is Layout.ANY else layout
-
     @property
     def shared_bytes(self) -> int:
         return self.schedule.stages * (self.tile.m + self.tile.n) * self.tile.k * self.precision.operand.size
@@ -78,7 +74,6 @@ class PortableEngine(Engine):
         self.require(self.tile[:2] in self._warp_tiles(), f"must have its m and n among {shapes}")
         self.require(self.tile.k in self.depths, f"must have its k among {list(self.depths)}")
         super().check()
-        self.require(schedule.cluster == 1 and schedule.form is None, "takes no cluster or form in this skeleton")
         self.require(schedule.dtype is not BF16 or schedule.gpu != "volta", "has no instruction on volta")
         if self.sums_while_loading:
             self.require(schedule.dtype.size > 2, f"has no {schedule.family}: only f32 and f64 are summed on loading")

@@ -14,13 +14,8 @@ from subcuber.encodings.residues.moduli import moduli_for, moduli_of
 from subcuber.plan.check.arrays import ArrayMachine, Inputs
 from subcuber.plan.guard import REPAIRED_PARTS, SAMPLE_PERIOD, SAMPLE_RUN, Guard, PairCheck, PairLimits
 from subcuber.plan.ir import Plan
-from subcuber.spec.dtypes import I32, U8, DType
-from subcuber.spec.encoding import Encoding, Planes, Priority
-from subcuber.spec.engine import Engine
-from subcuber.spec.precision import Accuracy, Precision
-from subcuber.spec.problem import Layouts
+from subcuber.spec import I32, U8, Accuracy, DType, Encoding, Engine, Layouts, Planes, Precision, Priority, Request
 from subcuber.spec.profile import FAST_CLOCK, PEAK_MARGIN, Profile, Rates
-from subcuber.spec.request import Request
 from subcuber.spec.schedule import LONG_K, Family, Kernel
 from subcuber.spec.stability import RMS_ROUNDOFF
 

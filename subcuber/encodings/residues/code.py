@@ -8,7 +8,7 @@ from subcuber.encodings.residues.moduli import FRACTION_BITS, moduli_of, residue
 from subcuber.plan.buffers import A, B
 from subcuber.plan.ir import ACC, Block, Kind, Launch, Op, Plan, Product, Slot, Term
 from subcuber.plan.notation import describe_op
-from subcuber.spec.engine import KernelFunction
+from subcuber.spec import KernelFunction
 
 
 class ResidueCode(Code):

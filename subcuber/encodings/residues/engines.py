@@ -2,9 +2,8 @@
 
 from subcuber.encodings.native.hopper import BARRIER_BYTES, CONSUMER_THREADS
 from subcuber.plan.ir import Plan
-from subcuber.spec.engine import BY_CUBLAS, Engine, KernelFunction
-from subcuber.spec.problem import Layout, Side
-from subcuber.spec.schedule import Family, Tile
+from subcuber.spec import Engine, Family, KernelFunction, Layout, Side, Tile
+from subcuber.spec.engine import BY_CUBLAS
 
 CHUNK_SIDE = 128  # operands are stored in chunks of this many lines by this many k, as shared memory will hold them
 FAMILIES = (Family.PLAIN, Family.KERNEL_PRESUM, Family.STREAM, Family.CUBLAS_LEAF)
@@ -26,14 +25,12 @@ class ResidueEngine(Engine):
         self.require(schedule.gpu != "volta", "has no residues on volta, which lacks 8-bit tensor cores")
         self.require(schedule.family in FAMILIES, f"has residues only in the families {', '.join(FAMILIES)}")
         self.require(self.tile == self.only_tile, f"must be {'x'.join(map(str, self.only_tile))} for residues")
-        self.require(schedule.form is None and schedule.fusion is None, "takes no form or fusion with residues")
+        self.require(schedule.fusion is None, "takes no fusion with residues")
         super().check()
 
 
 class ChainedResidueEngine(ResidueEngine):
     """A slot of residues is a quarter of the accumulator's size, so two fit in registers beside it."""
-
-    clusters: tuple[int, ...] = (1,)
 
     def function(self, plan: Plan) -> KernelFunction:
         instruction = self.name.removeprefix("residue_")
@@ -52,7 +49,6 @@ class ChainedResidueEngine(ResidueEngine):
     def check(self) -> None:
         super().check()
         self.require(self.schedule.stages >= 2, "needs at least 2 stages")
-        self.require(self.schedule.cluster in self.clusters, f"must have its cluster among {list(self.clusters)}")
 
 
 class ResidueWgmma(ChainedResidueEngine):
@@ -80,7 +76,3 @@ class ResidueCublas(ResidueEngine):
 
     def function(self, plan: Plan) -> KernelFunction:
         return BY_CUBLAS
-
-    def check(self) -> None:
-        super().check()
-        self.require(self.schedule.cluster == 1, "takes no cluster in cuBLAS")

@@ -11,17 +11,7 @@ from itertools import pairwise
 
 from subcuber.encodings.residues.moduli import moduli_of
 from subcuber.errors import ScheduleError
-from subcuber.plan.buffers import (
-    A_SUMS,
-    B_SUMS,
-    PARTIALS,
-    Buffer,
-    C,
-    Lifetime,
-    Stack,
-    block_buffer,
-    callers_buffers,
-)
+from subcuber.plan.buffers import A_SUMS, B_SUMS, PARTIALS, Buffer, C, Lifetime, Stack, block_buffer, callers_buffers
 from subcuber.plan.derive.chain_ops import OpWriter, Run
 from subcuber.plan.derive.chain_search import search_chain
 from subcuber.plan.derive.jobs import COPY, all_paths, postsum_jobs
@@ -30,9 +20,8 @@ from subcuber.plan.derive.operands import Operands
 from subcuber.plan.derive.slots import allocate_slots
 from subcuber.plan.ir import ACC, Block, Body, Combine, Job, Kind, Launch, Op, Plan, Product, Program, Scope, Term
 from subcuber.scheme.coefficients import ONE
-from subcuber.spec.dtypes import I8, I64, U8
-from subcuber.spec.problem import Layout, Layouts, Side
-from subcuber.spec.schedule import Family, Kernel
+from subcuber.spec import I64, U8, Family, Kernel, Layout, Layouts, Side
+from subcuber.spec.dtypes import I8
 
 C_RESIDUES = "residues"  # C modulo each modulus, where the postsums run apart from the decoding
 MAX_DECODED_OUTPUTS = 4  # each takes a thread up to 24 registers while the planes are combined

@@ -8,7 +8,7 @@ import numpy as np
 from subcuber.encodings.residues.moduli import FRACTION_BITS, Moduli, Plane, moduli_of, residue
 from subcuber.plan.check.arrays import ArrayMachine, Inputs
 from subcuber.plan.ir import Plan
-from subcuber.spec.schedule import Tile
+from subcuber.spec import Tile
 
 
 class ResidueMachine(ArrayMachine):
@@ -54,7 +54,7 @@ def in_plane(integers: np.ndarray, plane: Plane) -> np.ndarray:
 
 
 def decoded(planes: Iterator[np.ndarray], moduli: Moduli) -> np.ndarray:
-    """In f64, or as complex numbers of it. Only the sum of the limbs rounds."""
+    """Reconstructs the product in f64, or as complex numbers of it. Only the sum of the limbs rounds."""
     if not moduli.is_complex:
         return _weighted(planes, moduli.weights, moduli)
     pairs = list(zip(planes, planes, strict=True))
@@ -63,7 +63,7 @@ def decoded(planes: Iterator[np.ndarray], moduli: Moduli) -> np.ndarray:
 
 
 def decoded_whole(planes: Iterable[np.ndarray], moduli: Moduli, modulus: int | None) -> np.ndarray:
-    """Modulo `modulus`, or else modulo 2^64."""
+    """Reconstructs an integer product modulo `modulus`, or else modulo 2^64."""
     ring = modulus or 2**64
     total = fractions = np.zeros((), np.uint64)
     for plane, weight, fraction in zip(planes, moduli.whole_weights, moduli.fractions, strict=True):

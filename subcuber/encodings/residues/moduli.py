@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from subcuber.errors import ScheduleError
 from subcuber.scheme.coefficients import whole_unit
-from subcuber.spec.dtypes import C64, C128, F32, F64, DType
+from subcuber.spec import C64, C128, F32, F64, DType, Kernel
 from subcuber.spec.rules import LARGEST_MODULUS
-from subcuber.spec.schedule import USUAL_K, Kernel
+from subcuber.spec.schedule import USUAL_K
 
 if TYPE_CHECKING:
     from subcuber.scheme import Scheme
@@ -124,7 +124,7 @@ def _roots(modulus: int) -> list[int]:
 
 
 def _denominator(scheme: "Scheme") -> int:
-    """Of W, once each operand has been made a sum with whole coefficients that share no factor."""
+    """The common denominator of W, once each operand is a sum with whole coefficients that share no factor."""
     rows = zip(scheme.u, scheme.v, scheme.w, strict=True)
     return math.lcm(*((c * whole_unit(u) * whole_unit(v)).denominator for u, v, w in rows for c in w if c))
 

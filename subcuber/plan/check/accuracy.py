@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from subcuber.scheme import Scheme
 from subcuber.scheme.coefficients import whole_unit
-from subcuber.spec.dtypes import DType
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import DType, Kernel
 from subcuber.spec.stability import RMS_ROUNDOFF
 
 TENSOR_CORE_DEPTH = 16  # a 16-bit instruction adds this many products, then truncates
@@ -98,7 +97,7 @@ def exact_density(kernel: Kernel, k: int) -> float:
 
 
 def can_be_exact(kernel: Kernel) -> bool:
-    """False where a coefficient such as 1/3, or one with too many digits, rounds on any input."""
+    """It is False where a coefficient such as 1/3, or one with too many digits, rounds on any input."""
     if kernel.dtype.is_integer:
         return True
     growth = _growth(kernel)

@@ -1,9 +1,8 @@
 """Machines that run a Plan's jobs and programs on NumPy arrays, with the kernel's block extents and padding."""
 
-from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +11,11 @@ from subcuber.plan.buffers import A_SUMS, B_SUMS, A, B, C
 from subcuber.plan.check.machine import Machine
 from subcuber.plan.geometry import block_extents
 from subcuber.plan.ir import Block, Offset, Plan, Slot, Term
-from subcuber.spec.dtypes import F16, DType
-from subcuber.spec.problem import Problem
-from subcuber.spec.schedule import Tile
+from subcuber.spec import F16, DType, Problem, Tile
 from subcuber.spec.symbolic import round_up
 
 
-@dataclass
-class Inputs:
+class Inputs(NamedTuple):
     matrices: dict[str, np.ndarray]  # A and B; once the guard has measured one, it is scaled
     must_be_exact: bool = False  # a presum or a slot that rounds then raises ProofError
 
@@ -34,13 +30,13 @@ class ArrayMachine(Machine[np.ndarray]):
         m, n, k = block_extents(plan.dims, granule, Problem.row_major(plan.kernel.dtype, *self.shape, a.shape[-1]))
         self.block_shapes = {A: (m, k), B: (k, n)}
 
-    @abstractmethod
     def encoded(self, name: str) -> np.ndarray:
         """A or B, in the numbers of this plane."""
+        return self.inputs.matrices[name]
 
-    @abstractmethod
     def decoded(self, planes: Iterable[np.ndarray]) -> np.ndarray:
         """The product, from every plane of it."""
+        return next(iter(planes))
 
     def input(self, block: Block) -> np.ndarray:
         rows, cols = self.block_shapes[block.buffer]
@@ -63,13 +59,6 @@ class RoundingMachine(ArrayMachine):
         self.wide = self.precision.accumulator.numpy
         self.granule = plan.kernel.engine.granule
         super().__init__(plan, inputs, self.granule)
-
-    def encoded(self, name: str) -> np.ndarray:
-        return self.inputs.matrices[name]
-
-    def decoded(self, planes: Iterable[np.ndarray]) -> np.ndarray:
-        (product,) = planes
-        return product
 
     def add(self, terms: Iterable[tuple[Fraction, np.ndarray]]) -> np.ndarray:
         first, *rest = (value if c == 1 else self.wide.type(c) * value for c, value in terms)

@@ -34,7 +34,7 @@ def interpret(
 def interpret_with_marks(
     plan: Plan, a: np.ndarray, b: np.ndarray, exact: bool = False, is_hermitian: bool = False
 ) -> tuple[np.ndarray, Marks | None]:
-    """Also returns the lines that the guard, if there is one, left to a classical product."""
+    """It also returns the lines that the guard, if there is one, left to a classical product."""
     scalar = plan.kernel.precision.scalar.numpy
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         run = _Interpreter(plan, a.astype(scalar, copy=False), b.astype(scalar, copy=False), exact)
@@ -66,12 +66,12 @@ class _Interpreter:
             case Fallback(classical):
                 if falls_back:
                     self.c = _Interpreter(classical, self._a, self._b, False).c
-            case Launch(Kind.MEASURE):
+            case Launch(Kind.MEASURE) if kernel.guard:
                 for name, side, lines in zip(MEASURES, (A, B), (self._a, self._b.mT), strict=True):
                     if name in step.writes:
-                        self._scale(name, side, measure_lines(lines, kernel))
-            case Launch(Kind.SAMPLE):
-                found[A_MAGNITUDES] = sample_lines(*self._measures(), kernel)
+                        self._scale(name, side, measure_lines(lines, kernel.guard))
+            case Launch(Kind.SAMPLE) if kernel.guard and kernel.guard.pairs:
+                found[A_MAGNITUDES] = sample_lines(*self._measures(), kernel.guard.pairs.limits)
             case Launch(Kind.PAIR):
                 found[FAILURES] = failed_pairs(self._read(A_MAGNITUDES))
             case Launch(Kind.MARK):

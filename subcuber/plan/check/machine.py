@@ -33,7 +33,7 @@ class Machine(ABC, Generic[Value]):
         return value
 
     def unless_skipped(self, product: Value, needed_from: Offset) -> Value:
-        """With zeros in the tiles that skip it."""
+        """Returns the product with zeros in the tiles that skip it."""
         return product
 
     def operand(self, terms: tuple[Term[Block], ...]) -> Value:

@@ -18,7 +18,7 @@ from subcuber.plan.guard import (
     least_rms,
     row_error,
 )
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel
 
 DIGIT_BITS = 8  # guard/measure.cuh describes digits and windows
 LOWEST_WINDOWS = {4: 4, 8: 9}  # by the size of a scalar: a smaller line's scale would not be a finite number
@@ -39,7 +39,7 @@ class Measures(NamedTuple):
 class Samples(NamedTuple):
     in_doubt: np.ndarray  # for each pair of lines
     least_product: float  # of two lines' samples, above which they pass
-    # For each part of A's lines, and of B's: its sampled magnitudes, and which lines have it at all. Empty with no doubt.
+    # For each part of A's lines, and of B's: its sampled magnitudes, and which lines have it at all.
     rows: list[tuple[np.ndarray, np.ndarray]]
     cols: list[tuple[np.ndarray, np.ndarray]]
 
@@ -66,7 +66,7 @@ def times_power_of_two(values: np.ndarray, exponents: np.ndarray) -> np.ndarray:
     return result
 
 
-def measure_lines(lines: np.ndarray, kernel: Kernel) -> Measures:
+def measure_lines(lines: np.ndarray, guard: Guard) -> Measures:
     """Lines run along the last axis."""
     # A complex line is measured as a real one of twice the length. That understates how even its magnitudes are.
     sizes = np.abs(np.concatenate([lines.real, lines.imag], axis=-1) if np.iscomplexobj(lines) else lines)
@@ -78,7 +78,7 @@ def measure_lines(lines: np.ndarray, kernel: Kernel) -> Measures:
     digits = np.ldexp(np.where(is_usual[..., None], sizes, 0), shifts[..., None]).astype(np.uint64)
     total = digits.sum(axis=-1)
     squares = (np.square(digits).sum(axis=-1) + 2 * total + np.uint64(max(k, 1))).astype(np.float64)
-    guard, loses_digits = _guard_of(kernel), np.zeros((), bool)
+    loses_digits = np.zeros((), bool)
     growth = (np.frexp(guard.scaled_norm**2 / squares)[1] - 1) // 2
     if guard.largest_scale is not None:
         is_usual &= shifts + growth >= -guard.largest_scale
@@ -93,7 +93,7 @@ def measure_lines(lines: np.ndarray, kernel: Kernel) -> Measures:
         exponents,
         norms,
         np.where(is_usual, angles, np.where(largest == 0, -np.inf, np.inf)),
-        tuple(np.any(part, axis=-1) for part in np.split(sizes, kernel.dtype.parts, axis=-1)),
+        tuple(np.any(part, axis=-1) for part in np.split(sizes, 1 + np.iscomplexobj(lines), axis=-1)),
         np.broadcast_to(loses_digits, largest.shape),
     )
 
@@ -117,11 +117,9 @@ def balance_lines(lines: np.ndarray, kernel: Kernel, apart: int) -> Measures:
     return Measures(np.ldexp(lines, exponents[..., None]), exponents, np.ldexp(norms, exponents), angles)
 
 
-def sample_lines(rows: Measures, cols: Measures, kernel: Kernel) -> Samples:
-    """Finds the pairs whose cosine the angles do not show to be large enough, and samples the lines if there are any."""
-    pairs, k = _guard_of(kernel).pairs, rows.scaled.shape[-1]
-    assert pairs
-    limits, angles = pairs.limits, rows.angles[..., :, None] + cols.angles[..., None, :]
+def sample_lines(rows: Measures, cols: Measures, limits: PairLimits) -> Samples:
+    """Finds the pairs whose cosine the angles do not show to be large enough, and if any, samples the lines."""
+    k, angles = rows.scaled.shape[-1], rows.angles[..., :, None] + cols.angles[..., None, :]
     needed = limits.needed_cosine(k)
     in_doubt = np.isfinite(angles) & (angles > math.acos(min(max(needed, limits.least_cosine), 1)) - SLACK)
     in_doubt &= rows.loses_digits[..., :, None] | cols.loses_digits[..., None, :]
@@ -142,20 +140,17 @@ def failed_pairs(samples: Samples) -> np.ndarray:
 
 
 def mark_lines(rows: Measures, cols: Measures, failures: np.ndarray | None, kernel: Kernel) -> Marks:
-    guard, batch = _guard_of(kernel), np.broadcast_shapes(rows.angles.shape[:-1], cols.angles.shape[:-1])
+    guard = kernel.guard
+    assert guard
+    batch = np.broadcast_shapes(rows.angles.shape[:-1], cols.angles.shape[:-1])
     found = [Marks(rows.angles == np.inf, cols.angles == np.inf), Marks(*[np.zeros((*batch, 1), bool)] * 2)]
     if failures is not None:
         found.append(_blamed(failures))
     if guard.largest_scale is not None:
-        found.append(_too_large(rows, cols, kernel))
+        found.append(_too_large(rows, cols, kernel, guard))
     marks = Marks._make(reduce(np.logical_or, side) for side in zip(*found, strict=True))
     marks_all = not guard.repaired_parts and (marks.rows.any() or marks.cols.any())
     return Marks(marks.rows | marks_all, marks.cols | marks_all)
-
-
-def _guard_of(kernel: Kernel) -> Guard:
-    assert kernel.guard
-    return kernel.guard
 
 
 def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -170,15 +165,15 @@ def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray
 
 
 def _blamed(failures: np.ndarray) -> Marks:
-    """Of each pair that failed, the line that failed with the larger share of its partners."""
+    """Marks, of each pair that failed, the line that failed with the larger share of its partners."""
     m, n = failures.shape[-2:]
     blames_row = failures.sum(axis=-1, keepdims=True) * m >= failures.sum(axis=-2, keepdims=True) * n
     return Marks((failures & blames_row).any(axis=-1), (failures & ~blames_row).any(axis=-2))
 
 
-def _too_large(rows: Measures, cols: Measures, kernel: Kernel) -> Marks:
+def _too_large(rows: Measures, cols: Measures, kernel: Kernel, guard: Guard) -> Marks:
     """Where the largest row and column could have an error that overflows C, each side gives up half of the excess."""
-    precision, error = kernel.precision, row_error(kernel, _guard_of(kernel), rows.scaled.shape[-1])
+    precision, error = kernel.precision, row_error(kernel, guard, rows.scaled.shape[-1])
     a, b = (
         np.where(np.isfinite(x.angles), np.log2(x.norms + (x.norms == 0)) - x.exponents, -np.inf) for x in (rows, cols)
     )

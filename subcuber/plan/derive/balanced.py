@@ -13,9 +13,7 @@ from subcuber.plan.derive.jobs import COPY
 from subcuber.plan.guard import SCALES, SQUARES, STATUS
 from subcuber.plan.ir import Block, Combine, Fallback, Job, Kind, Launch, Op, Plan, Product, Term
 from subcuber.scheme.coefficients import ONE
-from subcuber.spec.dtypes import F32
-from subcuber.spec.problem import Layout, Side
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F32, Kernel, Layout, Side
 
 SUMS = {A: A_SUMS, B: B_SUMS}
 

@@ -106,7 +106,7 @@ class OpWriter:
         return ops
 
     def _slots(self, run: Run, depth: int, at: Offset = (0, 0)) -> _SnapshotSlots:
-        """For level `depth` in this run. An outer level's snapshot has a slot for each of its blocks `at`."""
+        """The slots of level `depth` in this run. An outer level's snapshot has a slot for each of its blocks `at`."""
         key = run.path(depth, 0), at
         if key not in self.slots:
             self.slots[key] = _SnapshotSlots(self.inner if depth == len(run.outer) else Scope.TILE, self.slot_numbers)

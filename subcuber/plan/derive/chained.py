@@ -15,9 +15,8 @@ from subcuber.plan.derive.operands import Operands
 from subcuber.plan.derive.short_chains import short_chains
 from subcuber.plan.derive.slots import allocate_slots
 from subcuber.plan.ir import Kind, Launch, Op, Plan, Program, Scope
-from subcuber.spec.dtypes import F16, F32, U8
-from subcuber.spec.problem import Layout, Layouts, Side
-from subcuber.spec.schedule import Family, Fusion, Kernel, Schedule
+from subcuber.spec import F16, F32, U8, Family, Kernel, Layout, Layouts, Schedule, Side
+from subcuber.spec.schedule import Fusion
 
 # The first interleaved launch runs at least this share of a level's products: time for the presums of the rest.
 LEAD_SHARE = 2 / 7
@@ -69,7 +68,7 @@ def derive_chained(kernel: Kernel, layouts: Layouts) -> Plan:
 
 
 def _slot_bytes(kernel: Kernel) -> int:
-    """Of one tile in one slot."""
+    """The bytes of one tile in one slot."""
     item, dtype = kernel.engine.item, kernel.slot_dtype
     values = item.m * item.n
     return values * dtype.size + (values // VALUES_PER_SLOT_SCALE * F32.size if dtype is F16 else 0)
@@ -135,7 +134,7 @@ def _programs(writer: OpWriter, part: int, stage: Sequence[Piece], schedule: Sch
 
 
 def _deferred_programs(writer: OpWriter, part: int, stage: Sequence[Piece]) -> list[Program]:
-    """One program for each output of the innermost level: they share no slot of an outer level."""
+    """Makes one program for each output of the innermost level: they share no slot of an outer level."""
     programs: dict[int, list[Op]] = {}
     for piece in stage:
         for output, combination in piece.deferred:

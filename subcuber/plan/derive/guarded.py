@@ -19,8 +19,7 @@ from subcuber.plan.guard import (
     Guard,
 )
 from subcuber.plan.ir import Fallback, Kind, Launch, Plan
-from subcuber.spec.dtypes import I32, U8
-from subcuber.spec.problem import Layout, Side
+from subcuber.spec import I32, U8, Layout, Side
 
 
 def _fixed(count: int) -> Length:
@@ -42,10 +41,6 @@ def _pair_buffers(parts: int) -> dict[str, Buffer]:
         B_MAGNITUDES: Buffer(U8, depth, _each(Extent.PAIR_N), Lifetime.GUARD, Side.B, Layout.COL, is_tiled=True),
         FAILURES: Buffer(I32, _each(Extent.PAIR_M), _each(Extent.PAIR_WORDS), Lifetime.GUARD, Side.C),
     }
-
-
-def as_fallback(plan: Plan) -> Plan:
-    return replace(plan, buffers=plan.buffers | {STATUS: STATUS_BUFFER})
 
 
 def scale_buffers(plan: Plan) -> dict[str, Buffer]:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from subcuber.scheme import Scheme, classical
 from subcuber.scheme.tables import Row
-from subcuber.spec.dtypes import F16, U8
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import F16, U8, Kernel
 from subcuber.spec.stability import operand_scale
 
 
@@ -27,7 +26,7 @@ class Factor:
 
     @cached_property
     def first_lines(self) -> list[tuple[int, int]]:
-        """For each product, the least row and the least column among its blocks."""
+        """The least row and the least column among each product's blocks."""
         return [(min(i for _, i, _ in terms), min(j for _, _, j in terms)) for terms in self._terms]
 
     def __hash__(self) -> int:

@@ -11,8 +11,7 @@ from subcuber.plan.derive.bodies import Path
 from subcuber.plan.derive.jobs import MAX_PRESUM_INPUTS, presum_jobs
 from subcuber.plan.derive.levels import Factor, Level, composed_terms, first_lines
 from subcuber.plan.ir import Block, Job, Kind, Launch, Offset, Product, Term
-from subcuber.spec.problem import Layout, Layouts, Side
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Layout, Layouts, Side
 
 
 @lru_cache(maxsize=16384)

@@ -7,8 +7,7 @@ from subcuber.plan.derive.jobs import all_paths, postsum_jobs
 from subcuber.plan.derive.levels import dims_of, levels_of
 from subcuber.plan.derive.operands import Operands
 from subcuber.plan.ir import ACC, Block, Combine, Kind, Launch, Plan, Term
-from subcuber.spec.problem import Layout, Layouts, Side
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Layout, Layouts, Side
 
 
 def derive_streamed(kernel: Kernel, layouts: Layouts) -> Plan:

@@ -2,19 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from subcuber.errors import OperandError
-from subcuber.spec.dtypes import DTYPES, DType
-from subcuber.spec.problem import Problem
+from subcuber.runtime.driver.device import LEGACY_STREAM, Device
+from subcuber.spec import DType, Problem
+from subcuber.spec.dtypes import DTYPES
 
 Shape = tuple[int, ...]
 NUMPY_DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
 
 
 def row_major_strides(shape: Shape) -> tuple[int, ...]:
-    """In elements."""
+    """The strides count elements."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
@@ -74,7 +76,7 @@ class Library(ABC):
 
     @abstractmethod
     def device_of(self, array: Any) -> Any:
-        """As its ArrayInfo would have it."""
+        """The array's device, as its ArrayInfo would have it."""
 
     def ordinal(self, device: Any) -> int | None:
         """The number of an ArrayInfo's GPU, or None for the host."""
@@ -105,7 +107,7 @@ class Library(ABC):
         return False
 
     def matmul(self, a: Any, b: Any, out: Any) -> Any:
-        """That product, in row-major order: in `out`, which shares no memory with them, or else as a new array."""
+        """Returns the library's own product in row-major order: in `out`, which overlaps neither, or in a new array."""
         raise NotImplementedError
 
     def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
@@ -130,7 +132,7 @@ class Library(ABC):
         """Called once a product has been enqueued into the caller's `out`."""
 
     def current_stream(self, ordinal: int) -> int:
-        """0 stands for the legacy stream."""
+        """Returns a handle, in which 0 stands for the legacy stream."""
         return 0
 
     def on_stream(self, stream: int, ordinal: int) -> AbstractContextManager[Any]:
@@ -142,6 +144,13 @@ class Library(ABC):
         if (ordinal := self.ordinal(self.device_of(array))) is None:
             raise OperandError("a stream was given, but the arrays are on the host")
         return self.on_stream(stream, ordinal)
+
+    def enqueue(self, device: Device, stream: int | None, launch: Callable[[int], None]) -> None:
+        """Calls `launch` in the context of `stream`, or of the current stream, with that stream's handle."""
+        stream = (self.current_stream(device.ordinal) if stream is None else stream) or LEGACY_STREAM
+        with device.current(stream):
+            launch(stream)
+            self.finish(stream, device.ordinal)
 
     def finish(self, stream: int, ordinal: int) -> None:  # noqa: B027 (most libraries order their work by stream)
         """Called after the launches, while the operands and the workspace are still held."""

@@ -11,8 +11,8 @@ from cuda.bindings import driver
 
 from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, refuse_own_arithmetic
 from subcuber.runtime.driver.device import Device, checked, get_device, is_tf32_forced
-from subcuber.spec.dtypes import F64
-from subcuber.spec.problem import ALIGNMENT, Problem
+from subcuber.spec import F64, Problem
+from subcuber.spec.problem import ALIGNMENT
 
 
 def _entered(ordinal: int) -> AbstractContextManager[Any]:

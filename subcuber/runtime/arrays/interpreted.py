@@ -7,8 +7,7 @@ import numpy as np
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.check.interpreter import interpret
 from subcuber.runtime.params import Pointers
-from subcuber.spec.problem import Flag, Problem, Strides
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Flag, Kernel, Problem, Strides
 
 
 class InterpretedLauncher:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -9,13 +10,15 @@ import torch
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, row_major_strides
 from subcuber.runtime.driver.device import get_device, is_tf32_forced, outside_capture
-from subcuber.spec.dtypes import DTYPES, F32, DType
-from subcuber.spec.problem import ALIGNMENT, Problem, Strides
+from subcuber.spec import F32, DType, Problem, Strides
+from subcuber.spec.dtypes import DTYPES
+from subcuber.spec.problem import ALIGNMENT
 
 TORCH_DTYPES = {getattr(torch, dtype.numpy_name): dtype for dtype in DTYPES}
 OF_DTYPES = {ours: theirs for theirs, ours in TORCH_DTYPES.items()}
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 SETTINGS = torch.backends.cuda.matmul
+_fp32_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # from PyTorch 2.9; the property is slower
 
 
 def needs_dispatcher(a: torch.Tensor, b: Any, out: Any) -> bool:
@@ -46,9 +49,8 @@ def pytorch_rounds_more(dtype: torch.dtype) -> bool:
     """Whether PyTorch's settings let its products on a GPU trade accuracy for speed."""
     if dtype in (torch.float32, torch.complex64):
         # `fp32_precision` also reflects the older setters, whose getters raise once it has been set itself.
-        precision = getattr(SETTINGS, "fp32_precision", None)  # new in PyTorch 2.9
-        return SETTINGS.allow_tf32 if precision is None else precision == "tf32"
-    return dtype is torch.float16 and SETTINGS.allow_fp16_accumulation
+        return _fp32_precision("cuda", "matmul") == "tf32" if _fp32_precision else SETTINGS.allow_tf32
+    return dtype is torch.float16 and torch._C._get_cublas_allow_fp16_accumulation()
 
 
 class TorchTensors(Library):
@@ -60,7 +62,8 @@ class TorchTensors(Library):
             return torch.zeros(array.shape, dtype=array.dtype, device=array.device)
         try:
             array.data_ptr()
-            stored, needed = array.untyped_storage().nbytes(), _bytes_reached(array)
+            stored = array.untyped_storage().nbytes()
+            needed = _elements_reached(array.shape, array.stride(), array.storage_offset()) * array.itemsize
         except RuntimeError:
             kind = "nested" if array.is_nested else array.layout
             raise OperandError(f"a {kind} tensor has no strided memory of its own to multiply") from None
@@ -74,7 +77,7 @@ class TorchTensors(Library):
     def describe(self, array: torch.Tensor) -> tuple[int, ArrayInfo]:
         address = array.data_ptr()
         facts = array.shape, array.stride(), array.dtype, array.device, address % ALIGNMENT, array.is_conj()
-        return address, ArrayInfo(*facts)
+        return address, tuple.__new__(ArrayInfo, facts)
 
     def address(self, array: torch.Tensor) -> int:
         return array.data_ptr()
@@ -165,14 +168,10 @@ class TorchTensors(Library):
         return _OnStream(stream, ordinal)
 
 
-def _bytes_reached(tensor: torch.Tensor) -> int:
-    """From the start of the storage to the end of the tensor's last element."""
-    count, first = tensor.numel(), int(tensor.storage_offset())
-    if not count:
-        return 0
-    if not tensor.is_contiguous():
-        count = 1 + sum([(size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)])
-    return (first + count) * tensor.itemsize
+@lru_cache(maxsize=4096)
+def _elements_reached(shape: Shape, strides: Shape, first: int) -> int:
+    """Counts from the start of the storage to the end of the tensor's last element."""
+    return 0 if 0 in shape else first + 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
 
 
 class _OnStream:

@@ -10,8 +10,7 @@ from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling.compiler import Binary, compile_plan
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.compiling.workers import as_finished, compiler_pool
-from subcuber.spec.problem import Layouts
-from subcuber.spec.schedule import Kernel
+from subcuber.spec import Kernel, Layouts
 
 
 class Build(NamedTuple):
@@ -59,6 +58,6 @@ def compile_many(builds: Iterable[Build], target: str) -> dict[Build, Binary | S
 
 def _describe(kernel: Kernel) -> str:
     if kernel.variant.is_fallback:
-        return f"{kernel.name}, as a guard's standby"
+        return f"{kernel.name}, as a guard's fallback"
     parts = kernel.variant.split_k
     return f"{kernel.name}, split_k={parts}" if parts > 1 else kernel.name

@@ -27,7 +27,7 @@ def cache_directory() -> Path:
 
 
 def read_entry(key: str) -> bytes | None:
-    """None if the entry is missing or damaged."""
+    """Returns None if the entry is missing or damaged."""
     with _recent_lock:
         remembered = _recent.get(_memory_key(key))
     payload = remembered or _read_file(key)

@@ -31,7 +31,7 @@ class Binary(NamedTuple):
 
     @property
     def resources(self) -> dict[str, Resources]:
-        """By kernel function."""
+        """What each kernel function takes, by its name."""
         pattern = r"Compiling entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers"
         found = re.findall(pattern, self.log, re.DOTALL)
         return {name: Resources(int(registers), int(spills)) for name, spills, registers in found}

@@ -122,7 +122,7 @@ def _macro(header: Path, name: str, hint: str) -> int:
 
 
 def can_target(target: str) -> bool:
-    """False for a GPU that is newer than the compiler. A compiler that is missing raises."""
+    """Returns False for a GPU that is newer than the compiler. A compiler that is missing raises."""
     toolchain = find_toolchain()
     try:
         toolchain.check_target(target)

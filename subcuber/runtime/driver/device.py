@@ -53,7 +53,7 @@ class Device:
         return checked(driver.cuDeviceGetAttribute(attribute, self.handle))
 
     def current(self, stream: int = LEGACY_STREAM) -> AbstractContextManager[None]:
-        """For a `with` block that must run on this device. Afterwards, the thread's context is what it was.
+        """Makes this device current for a `with` block. Afterwards, the thread's context is what it was.
 
         The block runs in the context that `stream` was created in. A default stream belongs to the thread's
         current context, which is kept if it is one of this device's (a green context, say). Otherwise the
@@ -100,7 +100,7 @@ def context_key() -> ContextKey:
 
 @contextmanager
 def outside_capture() -> Iterator[None]:
-    """For calls that are no part of a graph. While any thread captures one, CUDA would fail those that allocate."""
+    """Keeps calls out of graphs. While any thread captures one, CUDA would otherwise fail those that allocate."""
     relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     previous = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
     try:

@@ -72,7 +72,7 @@ def read_into(array: np.ndarray, device: Device, address: int) -> None:
 
 
 def fill_bytes(device: Device, address: int, size: int, value: int) -> None:
-    """On the legacy stream."""
+    """The fill runs on the legacy stream."""
     with device.current():
         checked(driver.cuMemsetD8Async(address, value, size, LEGACY_STREAM))
 

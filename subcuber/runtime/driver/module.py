@@ -8,7 +8,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from subcuber.runtime.driver.device import LEGACY_STREAM, Device, checked, outside_capture
+from subcuber.runtime.driver.device import Device, checked, outside_capture
 
 SHARED_LIMIT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
@@ -41,20 +41,6 @@ def resident_ctas(device: Device, function: int, threads: int, shared_bytes: int
         loaded = checked(driver.cuKernelGetFunction(function))
         each = checked(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(loaded, threads, shared_bytes))
     return device.multiprocessors * max(each, 1)
-
-
-class BoundLaunch:
-    """A function with its grid and its ctypes arguments, which are read anew at each launch."""
-
-    def __init__(self, function: int, ctas: int, threads: int, shared_bytes: int, *arguments: Any) -> None:
-        self._shape = (function, ctas, threads, shared_bytes)
-        self._arguments = arguments  # kept alive for the addresses below
-        self._addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        self._pointer = ctypes.addressof(self._addresses)
-
-    def __call__(self, stream: int) -> None:
-        """The function's device must be current."""
-        launch(*self._shape, stream or LEGACY_STREAM, self._pointer)
 
 
 def launch(function: int, ctas: int, threads: int, shared_bytes: int, stream: int, arguments: int) -> None:

@@ -25,7 +25,7 @@ def encoding_function() -> Callable[..., int]:
 
 
 class TensorMapEncoder:
-    """For matrices of one element size, moved in one box."""
+    """It encodes the maps of matrices of one element size, moved in one box."""
 
     def __init__(self, element_bytes: int, box: Box) -> None:
         self._type = int(getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * element_bytes}"))

@@ -37,7 +37,7 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def data_lines(text: str) -> Iterator[tuple[int, str]]:
-    """As `numbered_lines`, without `#` comments."""
+    """The lines of `numbered_lines`, without `#` comments."""
     for number, line in numbered_lines(text):
         if data := line.partition("#")[0].strip():
             yield number, data

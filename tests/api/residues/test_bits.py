@@ -127,7 +127,7 @@ def test_sizes_around_each_tile_and_block_are_exact_on_integers(backend, dtype):
     for m, n, k in [(1, 1, 1), *sizes, *[(1025, 2051, 515), (17, 70001, 33)] * backend.on_gpu]:
         a, b = (random.integers(-60, 100, shape).astype(dtype.numpy) for shape in ((m, k + 1), (k, n + 1)))
         buffer = backend.put(np.full((m + 2, n + 2), -77, dtype.numpy))
-        # A short k has so tight a bound that the guard would refuse it.
+        # A short k has so tight a bound that the guard would fall back.
         outcome = run(backend, backend.put(a)[:, 1:], backend.put(b)[:, 1:], buffer[1:-1, 1:-1], accuracy="row")
         expected = np.pad(a[:, 1:].astype(float) @ b[:, 1:], 1, constant_values=-77)
         assert outcome.is_fast and np.array_equal(backend.get(buffer), expected)

@@ -70,7 +70,7 @@ HOSTILE = {
 def test_hostile_data_is_computed_classically(backend, dtype, kind):
     a, b = (x.astype(dtype.numpy) for x in HOSTILE[kind](*pair(dtype)))
     outcome = run(backend, a, b)
-    assert outcome.is_refused
+    assert outcome.falls_back
     assert_keeps_the_element_bound(outcome.result, a, b)
 
 
@@ -104,7 +104,7 @@ def test_a_hostile_line_marks_itself_alone(backend, dtype):
     a[7], b[:, 30] = a[7] * 1e-9, b[:, 30] * 1e-9
     a[7, 100], b[3000, 30] = 1, 1
     outcome = run(backend, a, b)
-    assert (outcome.rows, outcome.cols, outcome.is_refused) == ([7], [30], False)
+    assert (outcome.rows, outcome.cols, outcome.falls_back) == ([7], [30], False)
     assert_keeps_the_element_bound(outcome.result, a, b)
     assert np.delete(np.delete(errors_in_roundoffs(outcome.result, a, b), 7, 0), 30, 1).max() < USUAL_ERROR
 
@@ -115,7 +115,7 @@ def test_scattered_uneven_rows_are_each_judged_on_their_own(backend, dtype):
     a[:, 10::7] *= draws(42, K) < 0.1  # in doubt, but cleared
     hostile = sorted({*np.flatnonzero(a.max(axis=(0, 2)) == 1e9).tolist()})
     outcome = run(backend, a, b)
-    assert (outcome.rows, outcome.cols, outcome.is_refused) == (hostile, [], False) and len(hostile) > 8
+    assert (outcome.rows, outcome.cols, outcome.falls_back) == (hostile, [], False) and len(hostile) > 8
     assert_keeps_the_element_bound(outcome.result[:, :48], a[:, :48], b)
 
 
@@ -132,7 +132,7 @@ def test_triangular_data_marks_only_its_shortest_rows(backend, dtype):
     a, b = pair(dtype, m=1024, n=16, k=1024)
     a = np.tril(a)
     outcome = run(backend, a, b)
-    assert outcome.rows and max(outcome.rows) < 256 and not outcome.cols and not outcome.is_refused
+    assert outcome.rows and max(outcome.rows) < 256 and not outcome.cols and not outcome.falls_back
     assert_keeps_the_element_bound(outcome.result, a, b)
     if backend.on_gpu:
         assert len(set(outcome.rows) ^ set(run(BACKENDS["numpy"](), a, b).rows)) <= 1
@@ -167,15 +167,15 @@ def test_nans_and_infinities_are_where_a_classical_product_has_them(backend, dty
     assert np.array_equal(outcome.result[special], expected[special], equal_nan=True)
 
 
-@pytest.mark.parametrize("spoilt_rows", [1, 70, 300], ids=["one", "two tiles", "all refused"])
+@pytest.mark.parametrize("spoilt_rows", [1, 70, 300], ids=["one", "two tiles", "falls back"])
 def test_beta_applies_once_under_repairs(backend, dtype, spoilt_rows):
     random = np.random.default_rng(0)
     a, b, c = (random.integers(1, 9, shape).astype(dtype.numpy) for shape in ((600, 520), (520, 200), (600, 200)))
     elsewhere = np.arange(520) != 40  # a lone element that the sample misses
     a[: 2 * spoilt_rows : 2, elsewhere], b[elsewhere, 17], a[-1, 3] = 0, 0, np.nan
     outcome = run(backend, a, b, c.copy(), alpha=2, beta=-3)
-    assert outcome.is_refused == (spoilt_rows == 300) and (outcome.is_refused or 17 in outcome.cols)
-    assert outcome.is_refused or len(outcome.rows) == spoilt_rows + 1
+    assert outcome.falls_back == (spoilt_rows == 300) and (outcome.falls_back or 17 in outcome.cols)
+    assert outcome.falls_back or len(outcome.rows) == spoilt_rows + 1
     assert np.array_equal(outcome.result, 2 * (a @ b) - 3 * c, equal_nan=True)
 
 
@@ -184,7 +184,7 @@ def test_one_bad_entry_of_a_batch_leaves_the_others_their_bits(backend, dtype):
     clean = run(backend, a, b)
     a[0] = np.nan
     outcome = run(backend, a, b)
-    assert clean.is_fast and not outcome.is_refused and np.isnan(outcome.result[0]).all()
+    assert clean.is_fast and not outcome.falls_back and np.isnan(outcome.result[0]).all()
     assert np.array_equal(outcome.result[1:], clean.result[1:])
 
 

@@ -47,7 +47,7 @@ def test_a_selection_copies_exactly_even_where_the_sample_sees_it(backend, dtype
     selecting = normal(dtype, 40, 1024)
     selecting[:4] = np.eye(4, 1024)
     outcome = multiplied(backend, dtype, *((selecting, values) if side == "a" else (values.T, selecting.T)))
-    assert not outcome.is_refused and np.array_equal(
+    assert not outcome.falls_back and np.array_equal(
         (outcome.result if side == "a" else outcome.result.T)[:4], values[:4]
     )
 
@@ -59,4 +59,4 @@ def test_small_sums_of_large_whole_numbers_are_exact(backend, dtype):
     a, b = np.ones((40, 16384), dtype.numpy), np.zeros((16384, 8), dtype.numpy)
     a[:4], b[:6] = draw.integers(1.3 * eighth, 1.33 * eighth, (4, 16384)) | 1, 1
     outcome = multiplied(backend, dtype, a, b)
-    assert not outcome.is_refused and np.array_equal(outcome.result[:4], a[:4].astype(np.int64) @ b.astype(np.int64))
+    assert not outcome.falls_back and np.array_equal(outcome.result[:4], a[:4].astype(np.int64) @ b.astype(np.int64))

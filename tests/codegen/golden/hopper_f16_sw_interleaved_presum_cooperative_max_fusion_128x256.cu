@@ -163,7 +163,8 @@ struct Plan : Buffers {
   static constexpr Place kResults = kC;
   static constexpr int kRegisterSlots = 0;
   static constexpr int kCtaSlots = 2, kTileSlots = 1;
-  static constexpr int kBlockRows = 2, kBlockCols = 2, kPlanes = 1;
+  static constexpr int kBlockRows = 2, kBlockCols = 2;
+  static constexpr int kPlanes = 1;
   static constexpr bool kUsesPdl = false;
   static constexpr bool kHasScales = false;
   static constexpr bool kIsGuarded = false;

@@ -180,7 +180,8 @@ struct Plan : Buffers {
   static constexpr Place kResults = Buffers::kPartials;
   static constexpr int kRegisterSlots = 0;
   static constexpr int kCtaSlots = 0, kTileSlots = 0;
-  static constexpr int kBlockRows = 1, kBlockCols = 1, kPlanes = 7;
+  static constexpr int kBlockRows = 1, kBlockCols = 1;
+  static constexpr int kPlanes = 7;
   static constexpr bool kUsesPdl = true;
   static constexpr bool kHasScales = false;
   static constexpr bool kIsGuarded = true;

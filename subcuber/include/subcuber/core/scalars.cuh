@@ -23,7 +23,7 @@ SUBCUBER_DEVICE bool is_one(const Scalar& scalar) {
   return has_same_bits(scalar.real, 1.0) && bit_cast<unsigned long long>(scalar.imag) << 1 == 0;
 }
 
-// Of a Gram matrix.
+// Whether a Gram matrix conjugates one of its sides.
 SUBCUBER_DEVICE bool is_hermitian(int flags) { return bool(flags & kConjugatesA) != bool(flags & kConjugatesB); }
 
 }  // namespace subcuber

@@ -16,7 +16,7 @@ SUBCUBER_DEVICE void mark_line(const Params<Plan>& params, int batch, int line) 
 // The base-2 logarithm of a line's own norm.
 SUBCUBER_DEVICE float size_of(const Measure& measure) { return log2f(measure.norm) - measure.exponent; }
 
-// Those that could not be scaled, and those above `largest_size`.
+// Marks the lines that could not be scaled, and those above `largest_size`.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE void mark_by_measure(const Params<Plan>& params, int batch, unsigned first, unsigned step,
                                      float largest_size) {

@@ -25,7 +25,7 @@ struct Measure {
   float norm;    // not below the 2-norm that it then has
   // Not below the angle between its magnitudes and a constant line. It is -infinity for a line of zeros, and
   // +infinity for one that cannot be scaled, because it is tiny or not finite. The exponent is then 0.
-  float angle;
+  float angle;  // of flatness
   int traits;
 };
 

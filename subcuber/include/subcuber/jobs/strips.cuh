@@ -26,7 +26,7 @@ class Strips {
   SUBCUBER_DEVICE unsigned count() const { return jobs_ * along() * across() * batch_; }
   SUBCUBER_DEVICE bool contains(Coord at) const { return at.row < block_.row && at.col < block_.col; }
 
-  // From one patch of a strip to the next.
+  // The distance from one patch of a strip to the next.
   SUBCUBER_DEVICE Coord step() const {
     return crosswise_ ? coord(32 / lanes_along(), 0) : coord(0, lanes_along() * kWidth);
   }

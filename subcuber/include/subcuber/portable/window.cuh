@@ -64,13 +64,13 @@ class Source {
     return {reinterpret_cast<const char*>(data) + bytes(at), {left.line, min(left.k, params.block_k)}};
   }
 
-  // Of a thread's first vector within a tile.
+  // The position of a thread's first vector within a tile.
   SUBCUBER_DEVICE static Span start(int thread) {
     const auto offset = ThreadMap::initial_offset(thread);
     return Operand::span(offset.contiguous(), offset.strided());
   }
 
-  // From a thread's first vector to another.
+  // The distance from a thread's first vector to another.
   SUBCUBER_DEVICE static constexpr Span shift(int access) {
     constexpr int kInLine = ThreadMap::Iterations::kContiguous;
     return Operand::span(access % kInLine * ThreadMap::Delta::kContiguous,

@@ -40,7 +40,7 @@ struct Modulus {
   // Each half of the word goes from [0, 2p) to [0, p). On Hopper that is one instruction.
   SUBCUBER_DEVICE unsigned settle(unsigned pair) const { return __viaddmin_u16x2(pair, minus_both, pair); }
 
-  // Of any two words, in the halves of one.
+  // The residues of any two words, in the halves of one.
   SUBCUBER_DEVICE unsigned reduce(unsigned x, unsigned y) const {
     return settle(__byte_perm(x - __umulhi(x, reciprocal) * p, y - __umulhi(y, reciprocal) * p, 0x5410));
   }
@@ -93,7 +93,7 @@ struct Four {
   SUBCUBER_DEVICE unsigned operator[](int i) const { return i % 2 ? pairs[i / 2] >> 16 : pairs[i / 2] & 0xffff; }
   SUBCUBER_DEVICE unsigned bytes() const { return is_unpacked ? packed : __byte_perm(pairs[0], pairs[1], 0x6420); }
 
-  // From -128 to 127: those from 128 up lose p.
+  // Signed residues go from -128 to 127: those from 128 up lose p.
   SUBCUBER_DEVICE unsigned signed_bytes() const {
     return map([&](int i) { return pairs[i] + (pairs[i] >> 7 & 0x10001) * (256 - modulus->p); }).bytes();
   }
