@@ -160,9 +160,9 @@ def report(case: SweepCall) -> bool:
 @click.option("--calls", default=200, help="Of floating-point types. A quarter as many multiply integers.")
 def main(seed: int, calls: int) -> None:
     """Prints the library's time and ours, for each call."""
-    statuss = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
-    print(f"{sum(statuss)} of {len(statuss)} calls keep the promise")
-    sys.exit(not all(statuss))
+    verdicts = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
+    print(f"{sum(verdicts)} of {len(verdicts)} calls keep the promise")
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ from scripts.evaluate.experiment import Claim, Experiment, Record
 from scripts.evaluate.tables import read_rows
 from subcuber.files import write_atomically
 
-STATUSS = {True: "holds", False: "FAILS", None: "not measured"}
+VERDICTS = {True: "holds", False: "FAILS", None: "not measured"}
 
 
 def report(experiments: Sequence[Experiment], folder: Path) -> bool:
     """Whether every claim that was measured holds."""
-    statuss: list[bool | None] = []
+    verdicts: list[bool | None] = []
     for experiment in experiments:
         if not (rows := read_rows(folder / f"{experiment.name}.csv")):
             click.echo(f"\n{experiment.name}: not measured")
@@ -26,10 +26,10 @@ def report(experiments: Sequence[Experiment], folder: Path) -> bool:
         click.echo(f"\n{experiment.name}, on {rows[0]['device']}: {figure}")
         for claim in experiment.claims(rows):
             click.echo(_line(claim))
-            statuss.append(claim.holds)
-    if not statuss:
+            verdicts.append(claim.holds)
+    if not verdicts:
         raise click.ClickException(f"{folder} has no results")
-    held, failed, unknown = map(statuss.count, STATUSS)
+    held, failed, unknown = map(verdicts.count, VERDICTS)
     click.echo(f"\nClaims: {held} held, {failed} failed, {unknown} not measured.")
     return not failed
 
@@ -45,4 +45,4 @@ def _drawn(experiment: Experiment, rows: Sequence[Record]) -> bytes:
 def _line(claim: Claim) -> str:
     bound = f"at most {claim.at_most:g}" if claim.at_least is None else f"at least {claim.at_least:g}"
     measured = "-" if claim.measured is None else f"{claim.measured:.4g}"
-    return f"  {STATUSS[claim.holds]:<13}{measured:>10}  {claim.text}: {bound}"
+    return f"  {VERDICTS[claim.holds]:<13}{measured:>10}  {claim.text}: {bound}"

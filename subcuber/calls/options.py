@@ -15,6 +15,7 @@ from subcuber.spec.schedule import MAX_LEVEL
 
 SchemeLike = Scheme | str | os.PathLike[str]
 ACCURACIES = {accuracy.value: accuracy for accuracy in Accuracy}
+DEFAULT = Request()
 
 
 def make_request(
@@ -30,6 +31,9 @@ def make_request(
     modulus: Any = None,
 ) -> Request:
     """Checks `matmul`'s options. PyTorch's compiler traces this, so it leaves the scheme to `with_scheme`."""
+    has_no_option = max_level is kernel is accuracy is encoding is max_workspace is modulus is None
+    if has_no_option and scaling is tf32 is False and type(level) is str and level == "auto":
+        return DEFAULT
     if not (kernel is None or isinstance(kernel, str)):
         raise OperandError(f"kernel must be a kernel's name, not {kernel!r}")
     if not (isinstance(scaling, bool) and isinstance(tf32, bool)):

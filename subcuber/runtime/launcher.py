@@ -16,7 +16,7 @@ from subcuber.plan.geometry import Geometry
 from subcuber.plan.panels import Panel, panel_at, panel_count
 from subcuber.runtime.compiling.compiler import compile_plan
 from subcuber.runtime.driver.device import LEGACY_STREAM, Device, checked
-from subcuber.runtime.driver.module import launch, launch_with_pdl, load_function, resident_ctas
+from subcuber.runtime.driver.module import launch, load_function, resident_ctas
 from subcuber.runtime.driver.streams import event, side_stream
 from subcuber.runtime.params import ParamsLayout, Pointers
 from subcuber.spec import Kernel, Layouts, Problem
@@ -92,14 +92,13 @@ class _BoundPart:
     def enqueue(self, launches: Iterable[tuple[LoadedLaunch, int]], callers_stream: int) -> None:
         """Each launch comes with its number of CTAs."""
         arguments, address = self._arguments, ctypes.addressof(self._arguments)
-        start = launch_with_pdl if self._part.uses_pdl else launch
         for (function, resident, threads, shared_bytes, work, number, waits, own_event), ctas in launches:
             stream = side_stream(number) if number else callers_stream
             for earlier in waits:
                 checked(driver.cuStreamWaitEvent(stream, event(earlier), 0))
             if function:
                 arguments[1] = work
-                start(function, ctas or resident, threads, shared_bytes, stream, address)
+                launch(function, ctas or resident, threads, shared_bytes, stream, address, self._part.uses_pdl)
             else:
                 assert self._bound is not None
                 self._leaves[work](self._bound[0], stream)

@@ -70,6 +70,7 @@ class FakeDriver:
         self._devices, self._owners, self._names, self._shared_limits, self._cublas = {}, {}, {}, {}, {}
         self._histories = defaultdict(frozenset)  # of a stream or an event: the work that it has waited for
         self._captured_events, self._sources = set(), {}
+        self._launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)(self._launch_with_config)
         self.primary = [self.new_context(ordinal) for ordinal in range(2)]
 
     def install(self, monkeypatch):
@@ -94,7 +95,7 @@ class FakeDriver:
             module.resident_ctas,
             plan_cache.plan_call,
             launcher.load_plan,
-            tensor_maps.encoding_function,
+            device.entry_point,
             tensor_maps.tensor_map,
         ):
             cached.cache_clear()
@@ -268,11 +269,18 @@ class FakeDriver:
         grid = {"ctas": ctas, "threads": threads, "shared_bytes": shared_bytes}
         self.enqueue(name, stream, source=source, **grid, **read_arguments(source, arguments))
 
-    def cuLaunchKernelEx(self, config, kernel, arguments, extra):
+    def _launch_with_config(self, address, kernel, arguments, extra):
+        config = driver.CUlaunchConfig(_ptr=address)
         grid = (config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX, config.blockDimY, config.blockDimZ)
-        stream = ctypes.c_uint64.from_address(config.getPtr() + 32).value
-        self.cuLaunchKernel(kernel, *grid, config.sharedMemBytes, stream, arguments, extra)
-        self.make_early(self.work[-1])
+        stream = ctypes.c_uint64.from_address(address + 32).value
+        self.calls["cuLaunchKernelEx"] += 1
+        try:
+            self.cuLaunchKernel(kernel, *grid, config.sharedMemBytes, stream, arguments, extra)
+            if config.numAttrs:
+                self.make_early(self.work[-1])
+        except Exception as error:  # ctypes would swallow it
+            return int(error.args[0] if isinstance(error, Refusal) else Result.CUDA_ERROR_UNKNOWN)
+        return 0
 
     def make_early(self, work):
         """Only a kernel that waits for the one ahead of it may be launched early."""
@@ -280,7 +288,7 @@ class FakeDriver:
         assert work.details["source"].partition(f"{work.name}(")[2].splitlines()[1].strip() == "await_turn();"
 
     def cuGetProcAddress(self, name, version, flags):
-        function = {b"cuTensorMapEncodeTiled": encode_tensor_map}[name]
+        function = {b"cuTensorMapEncodeTiled": encode_tensor_map, b"cuLaunchKernelEx": self._launch}[name]
         return ctypes.cast(function, ctypes.c_void_p).value, 0
 
     # Memory.

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, row_major_strides
@@ -17,6 +18,7 @@ from subcuber.spec.problem import ALIGNMENT
 TORCH_DTYPES = {getattr(torch, dtype.numpy_name): dtype for dtype in DTYPES}
 OF_DTYPES = {ours: theirs for theirs, ours in TORCH_DTYPES.items()}
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+PRE_DISPATCH = torch.DispatchKey.PreDispatch
 SETTINGS = torch.backends.cuda.matmul
 _fp32_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # from PyTorch 2.9; the property is slower
 
@@ -31,7 +33,8 @@ def needs_dispatcher(a: torch.Tensor, b: Any, out: Any) -> bool:
                 return True
         elif array is not None and isinstance(array, torch.Tensor):
             return True
-    return torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu") or torch.autograd.forward_ad._current_level >= 0
+    is_autocast = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu")
+    return is_autocast or forward_ad._current_level >= 0
 
 
 def is_traced() -> bool:
@@ -39,7 +42,7 @@ def is_traced() -> bool:
     return bool(
         torch.compiler.is_dynamo_compiling()
         or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors, the FLOP counter and the like
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)  # export's own modes
+        or torch._C._dispatch_tls_is_dispatch_key_included(PRE_DISPATCH)  # export's own modes
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()  # torch.jit.trace
     )
@@ -91,7 +94,7 @@ class TorchTensors(Library):
         return device.index if device.type == "cuda" else None
 
     def empty(self, shape: Shape, like: torch.Tensor) -> tuple[torch.Tensor, int]:
-        if torch.are_deterministic_algorithms_enabled():
+        if torch._C._get_deterministic_algorithms():
             storage, _ = self.allocate(math.prod(shape) * like.itemsize, like)
             tensor = like.new_empty(0).set_(storage, 0, shape, row_major_strides(shape))
         else:
@@ -128,7 +131,7 @@ class TorchTensors(Library):
 
     def matmul(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
         if not torch._C._cuda_isCurrentStreamCapturing():
-            return torch.matmul(a, b, out=out).contiguous()
+            return (a @ b).contiguous() if out is None else torch.matmul(a, b, out=out)
         with outside_capture():  # PyTorch makes a cuBLAS handle at each thread's first product
             return torch.matmul(a, b, out=out).contiguous()
 

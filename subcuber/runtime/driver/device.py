@@ -1,7 +1,7 @@
 """The GPUs of this machine, and which of their contexts a call runs in."""
 
-import os
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -19,6 +19,10 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 RESERVE_BYTES = 256 * 2**20  # left to cuBLAS, graphs and the kernels' code
 ContextKey = tuple[int, int]
 _STAY = nullcontext()
+_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(
+    ("getenv", ctypes.CDLL(None))
+)  # quicker than os.environ
+FIRST_VERSION = 12000  # of the driver's interface
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -29,9 +33,20 @@ def checked(result: tuple[Any, ...]) -> Any:
     return result[-1]
 
 
+@cache
+def entry_point(name: bytes, parameters: str) -> Callable[..., int]:
+    """A driver function for the warm path, since the bindings' wrappers take about as long as the calls.
+
+    `parameters` has a P for each pointer and an i for each int.
+    """
+    status, address, _ = driver.cuGetProcAddress(name, FIRST_VERSION, 0)
+    types = ({"P": ctypes.c_void_p, "i": ctypes.c_int}[letter] for letter in parameters)
+    return ctypes.CFUNCTYPE(ctypes.c_int, *types)(checked((status, address)))
+
+
 def is_tf32_forced() -> bool:
     """Whether the environment makes NVIDIA's libraries turn plain f32 into TF32."""
-    return os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0"
+    return _getenv(b"NVIDIA_TF32_OVERRIDE") not in (None, b"0")
 
 
 class Device:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from subcuber.runtime.driver.device import Device, checked, outside_capture
+from subcuber.runtime.driver.device import Device, checked, entry_point, outside_capture
 
 SHARED_LIMIT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
@@ -43,27 +43,26 @@ def resident_ctas(device: Device, function: int, threads: int, shared_bytes: int
     return device.multiprocessors * max(each, 1)
 
 
-def launch(function: int, ctas: int, threads: int, shared_bytes: int, stream: int, arguments: int) -> None:
-    """`arguments` is the address of the arguments' addresses."""
-    checked(driver.cuLaunchKernel(function, ctas, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, 0))
-
-
-class _PdlLaunch(threading.local):
-    """Does what `launch` does, but lets the kernel start before the one ahead of it ends. It must then wait itself."""
-
-    CONFIG = struct.Struct("7I2PI")  # CUlaunchConfig; setting its fields one by one takes longer than a launch
+class _Launch(threading.local):
+    CONFIG = struct.Struct("7I2PI4x")  # CUlaunchConfig; setting its fields one by one takes longer than a launch
 
     def __init__(self) -> None:
-        self._attribute = driver.CUlaunchAttribute()
-        self._attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        self._attribute.value.programmaticStreamSerializationAllowed = 1
-        memory = ctypes.create_string_buffer(self.CONFIG.size + 4)
-        self._parts = memory, driver.CUlaunchConfig(_ptr=ctypes.addressof(memory)), self._attribute.getPtr()
+        self._pdl = driver.CUlaunchAttribute()
+        self._pdl.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        self._pdl.value.programmaticStreamSerializationAllowed = 1
+        self._addresses = ctypes.create_string_buffer(self.CONFIG.size), self._pdl.getPtr()
 
-    def __call__(self, function: int, ctas: int, threads: int, shared_bytes: int, stream: int, arguments: int) -> None:
-        memory, config, attribute = self._parts
-        self.CONFIG.pack_into(memory, 0, ctas, 1, 1, threads, 1, 1, shared_bytes, stream, attribute, 1)
-        checked(driver.cuLaunchKernelEx(config, function, arguments, 0))
+    def __call__(
+        self, function: int, ctas: int, threads: int, shared_bytes: int, stream: int, arguments: int, pdl: bool = False
+    ) -> None:
+        """`arguments` is the address of the arguments' addresses.
+
+        With `pdl` the kernel may start before the one ahead of it ends, and must wait for it itself.
+        """
+        config, attribute = self._addresses
+        self.CONFIG.pack_into(config, 0, ctas, 1, 1, threads, 1, 1, shared_bytes, stream, attribute, pdl)
+        if status := entry_point(b"cuLaunchKernelEx", "PPPP")(config, function, arguments, None):
+            checked((driver.CUresult(status),))
 
 
-launch_with_pdl = _PdlLaunch()
+launch = _Launch()

@@ -1,27 +1,18 @@
-"""Encodes TMA's descriptors. It goes through ctypes, since the bindings' wrapper takes longer than a launch."""
+"""Encodes TMA's descriptors."""
 
 import ctypes
 import struct
-from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from cuda.bindings import driver
 
-from subcuber.runtime.driver.device import checked
+from subcuber.runtime.driver.device import checked, entry_point
 from subcuber.spec.engine import Box
 
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 RANK = 3
-FIRST_VERSION = 12000
 SHAPE = struct.Struct(f"{2 * RANK - 1}Q")  # the extents, and then all strides but the first
 Scratch = ctypes.c_char * (SHAPE.size + TENSOR_MAP_ALIGNMENT + TENSOR_MAP_BYTES)
-
-
-@cache
-def encoding_function() -> Callable[..., int]:
-    status, address, _ = driver.cuGetProcAddress(b"cuTensorMapEncodeTiled", FIRST_VERSION, 0)
-    pointer, number = ctypes.c_void_p, ctypes.c_int
-    return ctypes.CFUNCTYPE(number, pointer, number, number, *[pointer] * 5, *[number] * 4)(checked((status, address)))
 
 
 class TensorMapEncoder:
@@ -47,7 +38,8 @@ class TensorMapEncoder:
         extents = ctypes.addressof(scratch)
         offset = SHAPE.size + -(extents + SHAPE.size) % TENSOR_MAP_ALIGNMENT
         strides, target = extents + 8 * RANK, extents + offset
-        if status := encoding_function()(target, self._type, RANK, address, extents, strides, *self._method):
+        encode = entry_point(b"cuTensorMapEncodeTiled", "PiiPPPPPiiii")
+        if status := encode(target, self._type, RANK, address, extents, strides, *self._method):
             checked((driver.CUresult(status),))
         return scratch.raw[offset : offset + TENSOR_MAP_BYTES]
 
