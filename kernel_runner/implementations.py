@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol
 from kernel_runner.stock.catalog import stock_kernels
 from subcuber.choice.variants import fitted
 from subcuber.kernels.catalog import classical_kernel
+from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import REGION_ALIGNMENT
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
 from subcuber.spec import C64, C128, F32, F64, DType, Gpu, Kernel, Problem, Profile
 from subcuber.spec.dtypes import FLOATS
+from subcuber.spec.problem import Layouts
 from subcuber.spec.rules import check_runs_on
 from subcuber.spec.symbolic import round_up
 
@@ -56,7 +58,7 @@ class Implementation(NamedTuple):
     @property
     def leaves_status(self) -> bool:
         """Whether a call leaves a guard's status in the workspace that it is given."""
-        return self.is_generated and self.kernel.guard is not None
+        return self.is_generated and draft_plan(self.kernel, Layouts()).is_guarded
 
     def fitted_to(self, problem: Problem, profile: Profile) -> "Implementation":
         """Returns it with the kernel that `load` runs. Raises the reason if it has no Plan, or cannot keep its cap."""

@@ -1,4 +1,4 @@
-"""The two statuss on an output: on sparse integers, and on normal data. The GPU and the interpreter share them.
+"""The two verdicts on an output: on sparse integers, and on normal data. The GPU and the interpreter share them.
 
 An integer product must be exact on both of its own kinds of data.
 """
@@ -107,7 +107,7 @@ def guard_fault(marked_share: float | None, kernel: Kernel, k: int, data: str) -
 def _may_fall_back(kernel: Kernel, k: int) -> bool:
     """Whether the kernel's promise can rule it out even on the oracles' data."""
     if not kernel.guard or kernel.guard.largest_scale is None:
-        return kernel.accuracy is Accuracy.ELEMENT and k < LEAST_TRUSTED_K
+        return kernel.accuracy is Accuracy.ELEMENT and k < max(LEAST_TRUSTED_K, kernel.engine.shortest_k)
     return (
         row_error(kernel, kernel.guard, k) * NORM_MARGIN * k > kernel.dtype.largest
     )  # the error alone could overflow C

@@ -22,7 +22,7 @@ def matmul(
     kernel: str | None = None,
     scaling: bool = False,
     accuracy: Literal["element", "row", "norm"] | None = None,
-    encoding: Literal["native", "residues"] | None = None,
+    encoding: Literal["native", "halves", "residues"] | None = None,
     tf32: bool = False,
     max_workspace: int | None = None,
     modulus: int | None = None,
@@ -74,7 +74,7 @@ def pack(
     scheme: SchemeLike | None = None,
     kernel: str | None = None,
     accuracy: Literal["element", "row", "norm"] | None = None,
-    encoding: Literal["native", "residues"] | None = None,
+    encoding: Literal["native", "halves", "residues"] | None = None,
     tf32: bool = False,
     stream: Any = None,
 ) -> Packed:

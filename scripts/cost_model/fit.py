@@ -17,6 +17,8 @@ from subcuber.spec.profile import H100, MEASURED, profile_for
 PULL = 0.02  # toward the present rates, which settles those that the samples say little about
 # The sweep's short turns cannot resolve these, so each comes from a race of two kernels that differ only in it.
 FIXED = ("unpaired", "side_cost")
+# The sweep of halves is mostly short products, which stay under the power limit. These come from long races.
+FIXED_FOR_HALVES = ("engine", "small_tile")
 CAUTION = 3  # to underrate cuBLAS makes "auto" slower than it, which is worse than to miss a gain
 SHORT_TURN_MS = 100
 OUTLIER = 0.03  # larger errors count less than their square
@@ -72,7 +74,8 @@ def fit_rates(samples: Sequence[Sample]) -> Rates:
     present = np.array(H100.rates[samples[0].kind])
     is_cublas = np.array([sample.geometry is None for sample in samples])
     weights = np.array([sample.weight for sample in samples])
-    is_free = np.array([name not in FIXED for name in Rates._fields])
+    fixed = FIXED + FIXED_FOR_HALVES * (samples[0].kind == "halves")
+    is_free = np.array([name not in fixed for name in Rates._fields])
 
     def rates(logs: np.ndarray) -> Rates:
         scaled = Rates(*present * np.exp(logs * is_free))

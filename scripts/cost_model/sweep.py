@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from kernel_runner.bench import Bench
 from kernel_runner.implementations import Implementation, baselines, generated
 from subcuber.choice.chooser import candidates
+from subcuber.choice.variants import fitted, useful_splits
+from subcuber.encodings.halves import HALVES
 from subcuber.encodings.native import NATIVE
 from subcuber.encodings.residues import RESIDUES
 from subcuber.kernels.catalog import list_kernels
@@ -29,6 +31,7 @@ NO_CAP = 2**62  # so that a residue kernel keeps the groups that it is given
 UNDER_POWER_LIMIT = Effort(heat_ms=100, settle_ms=0, timed_ms=5, rounds=1, warmup=0)
 AT_POWER_LIMIT = Effort(settle_ms=50, timed_ms=50, rounds=2)
 BRIEFLY_AT_POWER_LIMIT = Effort(settle_ms=25, timed_ms=30, rounds=2, warmup=0)
+MANY_SHAPES = Effort(settle_ms=3, timed_ms=5, rounds=1)
 WHOLE_SWING = Effort(settle_ms=100, timed_ms=SWING_MS, rounds=1)
 
 
@@ -65,6 +68,17 @@ def residue_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
     return [*own, grouped, next(kernel for kernel in listed if kernel not in own)]
 
 
+def halves_kernels(problem: Problem, profile: Profile) -> list[Kernel]:
+    """The best tiles and splits of k, and the best on residues, where the model gives them any chance."""
+    listed = [kernel for kernel in list_kernels(profile.gpu, problem.dtype, (0,)) if kernel.encoding is HALVES]
+    splits = [k.using(split_k=parts) for k in listed for parts in useful_splits(k, problem, profile.multiprocessors)]
+    seconds = {kernel: fitted(kernel, problem, profile).seconds for kernel in splits}
+    best = sorted(seconds, key=seconds.__getitem__)[: 2 * CANDIDATES]
+    rival, _, rivals_seconds, *_ = next(candidates(problem, profile, Request(encoding=RESIDUES.name)))
+    close = [kernel for kernel in best if seconds[kernel] < 2 * seconds[best[0]]]
+    return [*close, rival] if rival and rivals_seconds < 1.2 * seconds[best[0]] else close
+
+
 class Sweep(NamedTuple):
     """A sweep is one race. All its shapes run on the same buffers, so that the card never rests."""
 
@@ -75,12 +89,14 @@ class Sweep(NamedTuple):
     seed: str
     smallest: int = SMALLEST
     multiples: Sequence[int] = (0, 8, 1024)  # of the sides, by turns; 0 makes them odd
+    is_logarithmic: bool = False
 
     def problems(self) -> Iterator[Problem]:
-        """Sides are uniform in their square root, so more are short."""
+        """Sides are uniform in their square root or their logarithm, so more are short."""
         draws = random.Random(f"{self.seed} {self.dtype}")
+        there, back = (math.log, math.exp) if self.is_logarithmic else (math.sqrt, lambda root: root**2)
         for index in range(self.shapes):
-            sides = (round(draws.uniform(math.sqrt(self.smallest), math.sqrt(LARGEST)) ** 2) for _ in range(3))
+            sides = (round(back(draws.uniform(there(self.smallest), there(LARGEST)))) for _ in range(3))
             multiple = self.multiples[index % len(self.multiples)]
             m, n, k = (round_up(side, multiple) if multiple else side | 1 for side in sides)
             yield Problem.row_major(self.dtype, m, n, k)
@@ -103,6 +119,7 @@ SWEEPS = {
     ],
     "close": [Sweep(BF16, guarded_kernels, 18, WHOLE_SWING, "close", SMALLEST_CLOSE, (8, 64, 8, 1024))],
     "residues": [Sweep(dtype, residue_kernels, 15, BRIEFLY_AT_POWER_LIMIT, "residues") for dtype in (F32, F64)],
+    "halves": [Sweep(F32, halves_kernels, 140, MANY_SHAPES, "halves", 64, (0, 4, 64, 8), is_logarithmic=True)],
 }
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scripts.evaluate.tensors import builds_for
+from subcuber.kernels.planner import draft_plan
 from subcuber.plan.guard import marked_share
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
@@ -64,9 +65,9 @@ DATA: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
 def repaired_share(problem: Problem, device: Device, a: Tensor, b: Tensor, **options: Any) -> float | None:
     """The share of C that is computed classically in a call with these options. None if that call has no guard."""
     for kernel, _ in builds_for(problem, device, **options):
-        if kernel.guard:
+        if draft_plan(kernel, problem.layouts).is_guarded:
             launcher, c = Launcher(kernel, problem, device), a.new_empty(problem.m, problem.n)
             workspace = a.new_zeros(launcher.workspace_bytes, dtype=torch.uint8)
             launcher(Pointers(*(each.data_ptr() for each in (a, b, c, workspace))))
-            return marked_share(*workspace[:16].view(torch.int64).tolist())
+            return marked_share(kernel, *workspace[:16].view(torch.int64).tolist())
     return None

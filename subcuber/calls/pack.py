@@ -8,6 +8,7 @@ from typing import Any
 from subcuber.calls.operands import Operand, product_shape
 from subcuber.choice.chooser import candidates
 from subcuber.errors import DeviceMemoryError, OperandError
+from subcuber.kernels.planner import draft_plan
 from subcuber.runtime.arrays import ArrayInfo, Library, library_of
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
@@ -67,7 +68,7 @@ def _pack(library: Library, array: Any, request: Request, stream: int | None) ->
     kernel = next(candidates(not_empty, device.profile if device else INTERPRETER, request)).kernel
     assert kernel
     # The guard repairs from B itself. For the interpreter, which makes the sums in each call, the copy is the pack.
-    needs_b = kernel.guard is not None or not kernel.engine.reads_packs
+    needs_b = draft_plan(kernel, not_empty.layouts).is_guarded or not kernel.engine.reads_packs
     keeps_copy = device is None or needs_b or 0 in shape.result or not shape.k
     if keeps_copy or strides is None:
         try:

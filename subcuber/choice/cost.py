@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from subcuber.kernels.planner import draft_plan
-from subcuber.plan.buffers import C, Lifetime
+from subcuber.plan.buffers import A, B, C, Lifetime
 from subcuber.plan.geometry import Geometry, block_extents
 from subcuber.plan.ir import Kind, Launch, Plan
 from subcuber.plan.traffic import LaunchTraffic, launch_traffic
@@ -53,6 +53,9 @@ def predict(geometry: Geometry, profile: Profile, rates: Rates | None = None) ->
     ]
     if geometry.fallback:
         costs.append(Cost(guard=profile.overheads.idle_launch * len(geometry.fallback.plan.launches)))
+    if shortest := geometry.engine.shortest_k:  # all of C is then computed twice
+        classical = predict_cublas(geometry.problem, geometry.plan.layouts, profile, Request()).total
+        costs.append(Cost(guard=where(geometry.problem.k < shortest, 2 * classical, 0)))
     return Cost._make(map(sum, zip(*costs, strict=True)))
 
 
@@ -66,6 +69,9 @@ def predict_cublas(
     m, n = (minimum(round_up(side, CUBLAS_TILE), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
     flops = problem._replace(m=m, n=n).flops * (profile.overheads.f16_lead if problem.dtype is F16 else 1)
     seconds = flops / (rate * profile.multiprocessors)
+    if rates.cublas_ramp:
+        whole_tiles = problem._replace(m=round_up(problem.m, CUBLAS_TILE), n=round_up(problem.n, CUBLAS_TILE))
+        seconds += (whole_tiles.flops * (rates.cublas_ramp / (rate * profile.multiprocessors))) ** 0.5
     if not (request.gram and request.mirrors):
         return Cost(products=seconds, launches=profile.overheads.launch)
     storing = problem.result_bytes / (MEASURING_SHARE * profile.memory_rate)
@@ -103,7 +109,8 @@ def _engine_rate(engine: Engine, rates: Rates, profile: Profile) -> float:
 def _loaded_bytes(geometry: Geometry) -> Number:
     """What one CTA loads for a product."""
     engine = geometry.engine
-    lines = engine.item.n // engine.tile.n * (engine.tile.m + engine.tile.n / engine.schedule.cluster)
+    own, shared, _ = engine.oriented(engine.tile)
+    lines = engine.item.n // engine.tile.n * (own + shared / engine.schedule.cluster)
     return geometry.block.k * (lines * engine.precision.operand.size)
 
 
@@ -116,6 +123,19 @@ def _offset_cost(geometry: Geometry, blocks: Counter[str], rate: float) -> Numbe
             excess = maximum(strides.row, strides.col) * buffer.dtype.size % CACHE_LINE_BYTES
             cost += where(excess, rate * count / blocks.total(), 0)
     return cost
+
+
+def _streaming_cost(geometry: Geometry, traffic: LaunchTraffic, rates: Rates) -> Number:
+    """Extra time for one product whose CTA reads an operand in place that is not aligned, or not contiguous in k."""
+    engine = geometry.engine
+    cost: Number = 0
+    lines, width, _ = engine.oriented(engine.tile)
+    for name in (name for name in (A, B) if name in traffic.operands):
+        strides = geometry.views[name].strides
+        cost += rates.strided_operand * (geometry.plan.buffers[name].layout is Layout.ANY)
+        if rates.crosswise_operand:
+            cost += where((strides.col if name == A else strides.row) > 1, rates.crosswise_operand * width, 0)
+    return cost * geometry.block.k * (lines * engine.kernel.dtype.size)
 
 
 def _unskipped_share(geometry: Geometry, traffic: LaunchTraffic) -> Number:
@@ -154,7 +174,9 @@ def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, pro
             return Cost(guard=size / (MEASURING_SHARE * profile.memory_rate) + profile.overheads.launch)
         case Kind.BALANCE:
             return Cost(guard=profile.overheads.balance)
-        case Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE | Kind.REPAIR:
+        case Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE:
+            return Cost(guard=profile.overheads.idle_launch)
+        case Kind.REPAIR if not launch.jobs:
             return Cost(guard=profile.overheads.idle_launch)
         case Kind.PRODUCT if not launch.jobs:
             return _programs_cost(geometry, launch, traffic, profile, rates)
@@ -187,7 +209,7 @@ def _programs_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, p
     extra = rates.strided_result * (plan.layouts.c is Layout.ANY) + rates.mirror * engine.kernel.variant.gram
     result = values * plan.buffers[plan.results].dtype.size * (rates.transfer + extra * (plan.results == C))
     loading = _loaded_bytes(geometry) / rates.load * (1 + _offset_cost(geometry, traffic.operands, rates.offset_load))
-    with_loads = _roughly_longer(product, loading) + rates.product
+    with_loads = _roughly_longer(product, loading) + rates.product + _streaming_cost(geometry, traffic, rates)
     products = per_multiprocessor * total.products * _unskipped_share(geometry, traffic) * with_loads
     slot_bytes = (total.slot_stores + total.slot_loads) * plan.slot_bytes
     slots = per_multiprocessor * (slot_bytes * rates.transfer + total.results * result)
@@ -204,6 +226,9 @@ def _programs_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, p
     busy = products + slots
     waves = busy * maximum(longest * workers / (total.products * tiles) - 1, 0)
     # Power that idle multiprocessors leave speeds up the others only until they reach their highest clock.
-    return Cost(
-        products, maximum(waves * rates.idle, waves - 0.25 * (busy + waves)), slots, launches=profile.overheads.launch
-    )
+    waves = maximum(waves * rates.idle, waves - 0.25 * (busy + waves))
+    if rates.streaming:
+        in_place = {name: 1 for name in traffic.operands if plan.buffers[name].lifetime is Lifetime.CALLER}
+        streaming = geometry.bytes_of(in_place) * (plan.dims[1] * rates.streaming / profile.memory_rate)
+        products = _roughly_longer(products + waves, streaming) - waves
+    return Cost(products, waves, slots, launches=profile.overheads.launch)

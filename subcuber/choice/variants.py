@@ -52,7 +52,7 @@ def splits_within(kernel: Kernel, waves: float, most_parts: int) -> list[int]:
         return waves * parts / math.ceil(waves * parts)
 
     splits = [1]
-    for parts in kernel.engine.splits if waves < 1 else ():
+    for parts in kernel.engine.splits if waves < kernel.engine.most_split_waves else ():
         if parts <= most_parts and busy_share(parts) > MIN_GAIN * busy_share(splits[-1]):
             splits.append(parts)
     return splits
@@ -84,7 +84,7 @@ class Variants:
             return loose
         geometry = self._geometry(self._models[1, 1][0], problem)
         waves, most_parts = self._split_room(geometry)
-        may_split = where(most_parts > 1, waves < 1, False)
+        may_split = where(most_parts > 1, waves < self.kernel.engine.most_split_waves, False)
         return where(may_split, loose, predict(geometry, self._profile).total)
 
     def best(self, problem: Problem, max_workspace: int | None, split_k: int | None = None) -> Candidate:
@@ -97,7 +97,7 @@ class Variants:
         seconds, size, fits, waves, most_parts = model(*numbers)
         cap = usual_cap(problem) if max_workspace is None else max_workspace
         options = [Candidate(kernel, problem, seconds, size)] if fits else []
-        if waves < 1 < most_parts and split_k is None:
+        if most_parts > 1 and split_k is None:
             options += self._whole(
                 [(parts, self._groups[0]) for parts in splits_within(kernel, waves, most_parts)[1:]], problem
             )

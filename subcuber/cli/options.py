@@ -66,7 +66,7 @@ def _accuracy(default: str) -> Callable[[Command], Command]:
 
 
 matmul_accuracy = _accuracy("the default of subcuber.matmul")
-kernel_accuracy = _accuracy("residue kernels are guarded, and floating-point schemes are not")
+kernel_accuracy = _accuracy("kernels on halves and residues are guarded, and native schemes are not")
 
 
 def was_given(parameter: str) -> bool:
@@ -108,7 +108,7 @@ def product(command: Command) -> Command:
     @click.option("--gram", is_flag=True, help="a.T @ a for a row-major a, or a.conj().T @ a for a complex one.")
     @click.option("--modulus", type=Read("q", values.read_modulus), help="An integer product modulo Q.")
     @click.option("--tf32", is_flag=True, help="An f32 product whose operands may be rounded to TF32's digits.")
-    @click.option("--encoding", type=Read("encoding", values.read_encoding), help="Only native or residues kernels.")
+    @click.option("--encoding", type=Read("encoding", values.read_encoding), help="native, halves or residues.")
     @wraps(command)
     def with_product(
         layout: str, gram: bool, modulus: int | None, tf32: bool, encoding: str | None, **others: Any

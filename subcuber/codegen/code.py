@@ -17,7 +17,7 @@ class Code:
         self.plan = plan
 
     def job_function(self, launch: Launch) -> KernelFunction:
-        """The function for a launch that has only jobs."""
+        """The function for a launch that has no programs, and is not the line guard's."""
         return KernelFunction(SUMS, ("subcuber/jobs/sums.cuh",), "run_sums<Plan>", 256)
 
     def in_table(self, coefficient: Fraction, source: Block | Slot) -> str:

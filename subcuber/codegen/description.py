@@ -122,7 +122,7 @@ def tensor_map_kinds(plan: Plan) -> dict[str, TensorMapKind]:
         moved.add(C)
     engine, kinds = plan.kernel.engine, {}
     for place, (name, buffer) in enumerate(plan.buffers.items()):
-        if name in moved and buffer.side and (box := engine.box(buffer.side)):
+        if name in moved and buffer.layout is not Layout.ANY and buffer.side and (box := engine.box(buffer.side)):
             kinds[name] = TensorMapKind(place, buffer.dtype.size, box)
     return kinds
 

@@ -19,12 +19,11 @@ GUARD_FUNCTIONS = {
 
 
 def function_of(plan: Plan, launch: Launch) -> KernelFunction:
-    match launch.kind:
-        case Kind.PRODUCT:
-            return plan.kernel.engine.function(plan)
-        case Kind.ENCODE | Kind.SUM | Kind.RESCALE | Kind.DECODE:
-            return plan.kernel.encoding.code(plan).job_function(launch)
-    return GUARD_FUNCTIONS[launch.kind]
+    if launch.kind is Kind.PRODUCT:
+        return plan.kernel.engine.function(plan)
+    if plan.kernel.guard and not launch.jobs:
+        return GUARD_FUNCTIONS[launch.kind]
+    return plan.kernel.encoding.code(plan).job_function(launch)
 
 
 def uses_pdl(plan: Plan) -> bool:
@@ -32,7 +31,7 @@ def uses_pdl(plan: Plan) -> bool:
 
     A guard brings several launches that usually find nothing to do, and their latency would show in small products.
     """
-    return plan.kernel.guard is not None or plan.kernel.variant.is_fallback
+    return plan.is_guarded or plan.kernel.variant.is_fallback
 
 
 def functions_of(plan: Plan) -> list[KernelFunction]:

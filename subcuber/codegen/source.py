@@ -39,7 +39,7 @@ def generate_source(plan: Plan, exported: bool = False) -> str:
             "using namespace subcuber;\n",
             *opening,
             plan_declarations(plan),
-            *(linkage + _definition(function, uses_pdl(plan)) for function in functions),
+            *(linkage + _definition(function, plan) for function in functions),
             *closing,
         ]
     )
@@ -152,10 +152,10 @@ def _struct(name: str, members: list[str]) -> str:
     return f"struct {name} {{\n" + "".join(f"  {member}\n" for member in members) + "};\n"
 
 
-def _definition(function: KernelFunction, is_guarded: bool) -> str:
-    """With a guard, or as its fallback, a function waits for the launch ahead, and may then find nothing to do."""
+def _definition(function: KernelFunction, plan: Plan) -> str:
+    """With a guard a function waits for the launch ahead. Where there is a fallback, it may then find nothing to do."""
     attributes = function.attributes or f"__launch_bounds__({function.threads})"
-    is_gated = is_guarded and function not in GUARD_FUNCTIONS.values()
-    start = "  await_turn();\n" * is_guarded + "  if (guard::is_switched_off(params, work)) return;\n" * is_gated
+    is_gated = bool(plan.fallback or plan.kernel.variant.is_fallback) and function not in GUARD_FUNCTIONS.values()
+    start = "  await_turn();\n" * uses_pdl(plan) + "  if (guard::is_switched_off(params, work)) return;\n" * is_gated
     body = f"{start}  {function.callee}(params, work);\n"
     return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{body}}}\n"

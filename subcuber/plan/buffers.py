@@ -22,6 +22,8 @@ class Extent(Enum):
     BLOCK_M = auto()
     BLOCK_N = auto()
     BLOCK_K = auto()
+    K_TILES = auto()  # steps of the main loop, in one block product
+    SQUARES = auto()  # of 16 x 16, in a block of C
     TILES = auto()  # of one block, over the whole batch
     CTAS = auto()  # the most that run programs in any one launch
     # The guard checks pairs of lines in whole tiles, on a sample of k.

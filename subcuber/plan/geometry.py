@@ -55,7 +55,8 @@ class Geometry:
             self.tiles = across * (across + 1) // 2 * (side // item.m * (side // item.n)) * problem.batch
         self.max_ctas = maximum(multiprocessors * self.engine.ctas_per_multiprocessor // cluster, 1) * cluster
         # The tiles in flight share the most operands when they cover a square. This is its height, in clusters.
-        self.raster_rows = maximum((whole_root(4 * self.max_ctas * item.n // item.m) + cluster) // (2 * cluster), 1)
+        height, width, _ = self.engine.oriented(item)
+        self.raster_rows = maximum((whole_root(4 * self.max_ctas * width // height) + cluster) // (2 * cluster), 1)
         if self.engine.most_raster_rows:
             self.raster_rows = minimum(self.raster_rows, self.engine.most_raster_rows)
         self._most_items = self.tiles * max(len(launch.programs) * len(launch.planes) for launch in plan.launches)
@@ -134,6 +135,8 @@ class Geometry:
             Extent.BLOCK_M: self.block.m,
             Extent.BLOCK_N: self.block.n,
             Extent.BLOCK_K: self.block.k,
+            Extent.K_TILES: self.block.k // self.engine.tile.k,
+            Extent.SQUARES: self.block.m // 16 * (self.block.n // 16),
             Extent.TILES: self.tiles,
             Extent.CTAS: minimum(self.max_ctas, self._most_items),
             Extent.PAIR_M: round_up(problem.m, PAIR_TILE),

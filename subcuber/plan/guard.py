@@ -18,7 +18,7 @@ STATUS = "status"  # how much of C is marked, and whether pairs of lines were ch
 MEASURES = ROW_MEASURES, COLUMN_MEASURES = "row_measures", "column_measures"
 MARKS = "marks"  # for each entry of the batch: a flag and a count of failures for each line, and lists of lines
 A_MAGNITUDES, B_MAGNITUDES = "a_magnitudes", "b_magnitudes"
-FAILURES = "failures"  # a bit for each element of C
+FAILURES = "failures"  # a bit for each element of C, or for each few
 SCALES = "row_scales", "column_scales"  # in floating point: the power of two that each line is divided by, or 0
 SQUARES = "row_squares", "column_squares"  # what jobs on the side have measured
 
@@ -91,6 +91,6 @@ def row_error(kernel: Kernel, guard: Guard, k: int) -> float:
     return guard.row_constant * (kernel.precision.operand.roundoff + k * kernel.precision.accumulator.roundoff)
 
 
-def marked_share(marked: int, limit: int) -> float:
+def marked_share(kernel: Kernel, marked: int, limit: int) -> float:
     """The share of C that was computed classically, from the two counts that start guard/state.cuh's Status."""
-    return 1.0 if marked > limit else marked / max(limit * REPAIRED_PARTS, 1)
+    return 1.0 if marked > limit else marked / max(limit * (REPAIRED_PARTS if kernel.guard else 1), 1)

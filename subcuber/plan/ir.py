@@ -194,7 +194,12 @@ class Plan:
 
     @property
     def measures_on_the_side(self) -> bool:
-        return any(launch.programs and launch.writes for launch in self.launches)
+        return any(launch.kind is Kind.BALANCE for launch in self.launches)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it may compute some of C classically, from A and B themselves."""
+        return any(step.kind in (Kind.REPAIR, Kind.FALLBACK) for step in self.steps)
 
     @cached_property
     def originals(self) -> dict[Block, Block]:

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from subcuber.plan.buffers import A, B, Lifetime
 from subcuber.plan.geometry import Geometry
+from subcuber.plan.guard import FAILURES
 from subcuber.plan.ir import Block, Fallback, Job, Kind, Launch, Plan
 from subcuber.plan.notation import describe_op, describe_sum
 from subcuber.plan.traffic import launch_traffic
@@ -17,7 +18,7 @@ PURPOSES = {
     Kind.MARK: "mark the lines that the fast product cannot be trusted with",
     Kind.BALANCE: "scale each line to match those that it is summed with, and mark any that cannot be",
     Kind.RESCALE: "make the operands again, only where lines were scaled",
-    Kind.ENCODE: "encode the operands from {0.stored} as {0.operand}",
+    Kind.ENCODE: "encode operands from {0.stored} as {0.operand}",
     Kind.SUM: "add up blocks",
     Kind.PRODUCT: "multiply in {0.operand}",
     Kind.DECODE: "decode the products into C, as {0.stored}",
@@ -70,9 +71,12 @@ def _purpose(launch: Launch, plan: Plan) -> str:
         return f"measure {lines}, and choose a power of two to scale it by"
     if launch.kind is Kind.SUM and not _additions(launch.jobs):
         return "scale and " * bool(plan.kernel.guard) + "copy the operands, in the layout that the engine reads"
-    on_the_side = {(True, False): ", while spare warps make operands", (True, True): ", while spare warps also measure"}
-    aside = on_the_side.get((bool(launch.programs and launch.jobs), bool(launch.writes)), "")
-    return PURPOSES[launch.kind].format(plan.kernel.precision) + aside
+    if launch.kind is Kind.REPAIR and FAILURES in launch.reads:
+        return "compute classically any elements that failed" + ", and add up the parts" * bool(launch.jobs)
+    purpose = PURPOSES[launch.kind].format(plan.kernel.precision)
+    if launch.programs and launch.jobs:
+        return f"{purpose}, while spare warps {'also measure' if launch.writes else 'make operands'}"
+    return purpose + ", and check each element" * bool(launch.programs and FAILURES in launch.writes)
 
 
 def _placement(launch: Launch, plan: Plan) -> str:

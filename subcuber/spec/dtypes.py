@@ -74,6 +74,7 @@ NUMPY_NAMES = ", ".join(dtype.numpy_name for dtype in DTYPES)
 # Residues, unsigned and as cuBLAS takes them.
 U8 = DType("u8", 1, "uint8", "unsigned char", ())
 I8 = DType("i8", 1, "int8", "signed char", ())
+F16X2 = DType("f16x2", 4, "float32", "float", ())  # the two halves of an f32
 
 
 def dtype_named(name: str) -> DType:

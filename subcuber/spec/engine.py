@@ -50,11 +50,14 @@ class Engine(ABC):
     runs_jobs = False  # whether its launches can run jobs beside their programs
     is_for_small_products = False  # of integers, and Gram matrices: "auto" weighs it for no other
     splits: tuple[int, ...] = (2, 3, 4)  # into how many parts "auto" may cut k, to keep more CTAs busy
+    most_split_waves = 1  # it cuts k only where the tiles fill fewer waves of CTAs
     clusters: tuple[int, ...] = (1,)
     forms: tuple[Form | None, ...] = (None,)
     uses_tma = False
     skips_padding = False  # whether it leaves out a tile's products that only padding needs
     most_raster_rows: int | None = None  # in clusters: a limit on the rows of tiles that are visited together
+    is_transposed = False  # whether it tiles C's transpose, so that a cluster lies along n and shares A
+    shortest_k = 0  # under it, the guard leaves all of C to a classical product
     longest_sum = 2**31  # the most k in one block product
 
     def __init__(self, kernel: Kernel) -> None:
@@ -85,10 +88,15 @@ class Engine(ABC):
         """The part of a block that one CTA runs a program for."""
         return self.tile
 
+    def oriented(self, tile: Tile) -> Tile:
+        """Returns the tile with the side along which a cluster lies as its m."""
+        return Tile(tile.n, tile.m, tile.k) if self.is_transposed else tile
+
     @property
     def granule(self) -> Tile:
         """Block extents are multiples of this."""
-        m, n, k = self.item._replace(m=self.item.m * self.schedule.cluster)
+        item = self.oriented(self.item)
+        m, n, k = self.oriented(item._replace(m=item.m * self.schedule.cluster))
         side = math.lcm(m, n)
         return Tile(side, side, k) if self.kernel.skips_upper else Tile(m, n, k)
 

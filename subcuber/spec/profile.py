@@ -37,6 +37,10 @@ class Rates(NamedTuple):
     offset_load: float  # the extra share of time to load operand rows that are not 128-byte aligned
     offset_side: float  # the extra share of time for products, beside side jobs that read such rows
     mirror: float  # seconds for each byte of a Gram matrix's upper triangle, in one CTA
+    strided_operand: float  # seconds for each byte that one CTA loads of an operand that is not aligned
+    crosswise_operand: float  # the same for one that is not contiguous in k, and for each line that it meets
+    streaming: float  # the least time of products, as a multiple of the memory's for the caller's operands
+    cublas_ramp: float  # seconds: cuBLAS takes longer by the geometric mean of this and its time on whole tiles
 
 
 class Overheads(NamedTuple):
@@ -53,11 +57,13 @@ class Peaks(NamedTuple):
     """Operations a clock in one multiprocessor, by NVIDIA's data sheets. A multiply-add counts as two."""
 
     int8: int  # dense, by mma.sync
+    f16: int  # the same, with sums in f32, on a family's slowest cards
     f32: int
     f64: int
 
 
-PEAKS = {80: Peaks(4096, 128, 128), **dict.fromkeys((86, 89, 120, 121), Peaks(2048, 256, 4))}  # by compute capability
+# By compute capability.
+PEAKS = {80: Peaks(4096, 2048, 128, 128), **dict.fromkeys((86, 89, 120, 121), Peaks(2048, 512, 256, 4))}
 
 
 @dataclass(frozen=True, eq=False)

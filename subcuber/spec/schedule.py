@@ -42,6 +42,7 @@ class Family(StrEnum):
 class Form(StrEnum):
     COOPERATIVE = "cooperative"
     PINGPONG = "pingpong"
+    PRESPLIT_A = "presplit_a"
 
 
 class Fusion(StrEnum):
@@ -156,7 +157,7 @@ class Kernel:
     @property
     def skips_upper(self) -> bool:
         """Whether tiles above the diagonal are left out. Under a scheme, each tile serves blocks on both sides."""
-        return self.variant.gram and self.schedule.family is Family.PLAIN
+        return self.variant.gram and self.schedule.family is Family.PLAIN and not self.engine.is_transposed
 
     @property
     def slot_dtype(self) -> DType:

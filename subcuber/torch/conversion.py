@@ -28,7 +28,7 @@ def convert(
     scheme: SchemeLike | None = None,
     scaling: bool = False,
     accuracy: Literal["element", "row", "norm"] | None = None,
-    encoding: Literal["native", "residues"] | None = None,
+    encoding: Literal["native", "halves", "residues"] | None = None,
     filter: Filter | None = None,
 ) -> Model:
     """Turns each `nn.Linear` with at least `min_features` inputs and outputs into a `Linear`, in place.

@@ -34,7 +34,7 @@ class Linear(nn.Linear):
         scheme: SchemeLike | None = None,
         scaling: bool = False,
         accuracy: Literal["element", "row", "norm"] | None = None,
-        encoding: Literal["native", "residues"] | None = None,
+        encoding: Literal["native", "halves", "residues"] | None = None,
     ) -> None:
         super().__init__(in_features, out_features, bias, device, dtype)
         self._options = layer_options(

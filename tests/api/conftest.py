@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from api.support import BACKENDS
+from api.support import BACKENDS, FAST_PATHS
 
 # JAX would otherwise take three quarters of the card.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -20,3 +20,8 @@ def torch_cuda():
 @pytest.fixture
 def cupy_backend():
     return BACKENDS["cupy"]()
+
+
+@pytest.fixture(params=FAST_PATHS)
+def fast(request):
+    return FAST_PATHS[request.param]

@@ -1,6 +1,7 @@
 """Exact inputs, one interface to the array libraries, and a record of what ran."""
 
 from contextlib import contextmanager
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -9,14 +10,14 @@ from choice.cards import first_choice
 
 import subcuber
 from subcuber.calls.multiply import multiply
-from subcuber.encodings.residues import RESIDUES
+from subcuber.encodings.native import NATIVE
 from subcuber.kernels.catalog import list_kernels
 from subcuber.plan.check.accuracy import exact_density
 from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.arrays.numpy_arrays import NumpyArrays
 from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
-from subcuber.spec.dtypes import BF16, F16
+from subcuber.spec.dtypes import BF16, F16, F32, DType
 from subcuber.spec.gpus import HOPPER
 from subcuber.spec.problem import Problem
 from subcuber.spec.profile import INTERPRETER
@@ -145,7 +146,7 @@ def in_floating_point(backend, dtype):
     kernel = next(
         each
         for each in list_kernels(get_device().gpu if backend.on_gpu else HOPPER, dtype, [1])
-        if each.encoding is not RESIDUES
+        if each.encoding is NATIVE
     )
     return {"kernel": kernel.name, "accuracy": "norm"}
 
@@ -169,3 +170,22 @@ def product(a, b):
 
 def assert_equal(actual, expected):
     np.testing.assert_array_equal(actual, np.asarray(expected, np.float64), strict=True)
+
+
+class FastPath(NamedTuple):
+    """A family of generated kernels, with exact inputs for it."""
+
+    dtype: DType
+    options: dict
+
+    def matmul(self, a, b, out=None, **options):
+        return fast_matmul(a, b, out, **self.options | options)
+
+    def integers(self, shape, k):
+        return integers(shape, k, self.dtype)
+
+    def operands(self, m, n, k, seed=0):
+        return operands(m, n, k, self.dtype, seed)
+
+
+FAST_PATHS = {"scheme": FastPath(F16, {"level": 1}), "halves": FastPath(F32, {"level": 0, "encoding": "halves"})}

@@ -161,7 +161,7 @@ def memory():
         time.sleep(1.3)
         return free()
 
-    a, b, c = normal(3, 8192, 8192)
+    a, b, c = normal(3, 8192, 8192, dtype=torch.float64)
     torch.mm(a, b, out=c)
     torch.cuda._sleep(1)
     idle, slack = settled(), 2**28
@@ -182,7 +182,7 @@ def memory():
 
 def passed_on():
     a, b = normal(2, 2048, 2048)
-    results = [a[:50] @ b, a[:640, :640] @ b[:640, :640], a.half() @ b.half()]
+    results = [a[:50] @ b, a[:640, :640].double() @ b[:640, :640].double(), a.half() @ b.half()]
     torch.backends.cuda.matmul.allow_tf32 = True
     results += [a @ b, torch.nn.functional.linear(a, b, b[0])]
     print(hashlib.sha256(b"".join(each.cpu().numpy().tobytes() for each in results)).hexdigest())

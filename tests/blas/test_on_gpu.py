@@ -1,6 +1,7 @@
 """Against the real cuBLAS. The stats show which calls our kernels ran."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,7 @@ def needs_pytorch_on_hopper(device):
 
 
 def run(name, launcher=(), max_workspace=None):
-    """The program's output, how many calls residue kernels took, and why others were passed on."""
+    """The program's output, how many calls were taken, and why others were passed on."""
     with Server(max_workspace, Stats()) as server:
         server.start(poll_interval=0.01)
         command = [sys.executable, *launcher, PROGRAMS, name]
@@ -33,7 +34,7 @@ def run(name, launcher=(), max_workspace=None):
         server.shutdown()
     counts = server.stats.counts()
     assert done.returncode == 0, (done.stderr[-2000:], counts)
-    taken = sum(each.calls for each in counts if each.kind == TAKEN and "residue" in each.text)
+    taken = sum(each.calls for each in counts if each.kind == TAKEN and re.search("halves|residue", each.text))
     return done.stdout, taken, " | ".join(each.text for each in counts if each.kind != TAKEN)
 
 
@@ -46,8 +47,8 @@ def test_taken_calls_are_right(name):
     assert run(name)[1:] == (TAKEN_CALLS[name], "")
 
 
-def test_in_groups_and_panels_under_a_cap():
-    assert run("layer", max_workspace=48 * 2**20)[1:] == (3, "")
+def test_in_panels_under_a_cap():
+    assert run("layer", max_workspace=12 * 2**20)[1:] == (3, "")
 
 
 def test_threads_and_streams():

@@ -93,7 +93,7 @@ def test_a_kernel_that_does_not_load(program, reasons):
 
 def test_a_failed_launch_goes_to_cublas_unless_c_is_lost(start_program):
     names = [name for name, *_ in start_program().call().of_kind("launch")]
-    writes_c = names.index("subcuber_decode") + 1
+    writes_c = names.index("subcuber_products") + 1
     for beta, failing, is_lost in [(1, writes_c, False), (1, writes_c + 1, True), (0, writes_c + 1, False)]:
         (program := start_program()).set(failing_launch=failing)
         result = program.call(beta=beta)

@@ -31,7 +31,7 @@ def assert_launches_as_python(result, fake_gpu, problem, pointers=(B_AT, A_AT, C
     launcher = Launcher(kernel, problem, device, panel)
     fake_gpu.work.clear()
     launcher(Pointers(*pointers, workspace), STREAM, alpha, beta)
-    assert "residue" in launcher.name and size == launcher.workspace_bytes
+    assert not kernel.is_classical and size == launcher.workspace_bytes
     assert result.of_kind("launch") == [(work.name, work.stream, work.details) for work in fake_gpu.work]
     assert result.events[-1] == ("free", workspace, STREAM)
     return launcher
@@ -88,7 +88,7 @@ def test_a_gemm_is_a_gram_matrix_only_if_b_is_all_of_a_transposed(program, fake_
 
 
 def test_a_cap_cuts_c_into_panels(program, server, fake_gpu):
-    server.max_workspace = cap = 100 * 2**20
+    server.max_workspace = cap = 30 * 2**20
     launcher = assert_launches_as_python(program.call(), fake_gpu, transposed(F32), cap=cap)
     assert launcher.panel != transposed(F32) and launcher.workspace_bytes <= cap
 
@@ -113,4 +113,4 @@ def test_threads_and_processes_share_the_server_and_the_tally(start_program, ser
     assert result.was_taken and len(result.of_kind("launch")) == 8 * launches
     other.process.kill()
     ((calls, _, shape, routine, dtype, kernel),) = server.stats.counts()
-    assert (calls, shape, routine, dtype) == (9, (M, N, K, 1), "cublasSgemm_v2", "f32") and "residue" in kernel
+    assert (calls, shape, routine, dtype) == (9, (M, N, K, 1), "cublasSgemm_v2", "f32") and "halves" in kernel

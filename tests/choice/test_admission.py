@@ -4,19 +4,22 @@ import pytest
 
 from subcuber.choice.admission import admitted, named_kernel
 from subcuber.choice.chooser import candidates
+from subcuber.encodings.halves import HALVES
 from subcuber.encodings.native import NATIVE
 from subcuber.encodings.residues import RESIDUES
 from subcuber.encodings.tf32 import TF32
 from subcuber.errors import ScheduleError
+from subcuber.kernels.planner import draft_plan
 from subcuber.scheme import load_scheme
 from subcuber.spec.dtypes import F16, F32, F64
 from subcuber.spec.gpus import ADA, AMPERE, HOPPER, VOLTA
 from subcuber.spec.precision import Accuracy
-from subcuber.spec.problem import Problem
+from subcuber.spec.problem import Layouts, Problem
 from subcuber.spec.profile import H100, profile_for
 from subcuber.spec.request import Request
 
 NORM, ROW, ELEMENT = Accuracy
+BOTH_HALVES = {(HALVES, ELEMENT), (HALVES, ROW)}
 
 
 def kinds(kernels):
@@ -27,12 +30,12 @@ def kinds(kernels):
 @pytest.mark.parametrize(
     ("gpu", "dtype", "options", "expected"),
     [
-        (HOPPER, F32, {}, {(RESIDUES, ELEMENT)}),
+        (HOPPER, F32, {}, {(HALVES, ELEMENT), (RESIDUES, ELEMENT)}),
         (HOPPER, F64, {"scaling": True}, {(RESIDUES, ELEMENT)}),
-        (HOPPER, F32, {"scheme": load_scheme("strassen")}, {(RESIDUES, ELEMENT)}),
-        (HOPPER, F32, {"accuracy": ROW}, {(RESIDUES, ROW), (NATIVE, ROW)}),
-        (HOPPER, F32, {"accuracy": NORM}, {(RESIDUES, ROW), (NATIVE, NORM)}),
-        (HOPPER, F32, {"accuracy": NORM, "scaling": True}, {(RESIDUES, ROW), (NATIVE, ROW)}),
+        (HOPPER, F32, {"scheme": load_scheme("strassen")}, {(HALVES, ELEMENT), (RESIDUES, ELEMENT)}),
+        (HOPPER, F32, {"accuracy": ROW}, {*BOTH_HALVES, (RESIDUES, ROW), (NATIVE, ROW)}),
+        (HOPPER, F32, {"accuracy": NORM}, {*BOTH_HALVES, (RESIDUES, ROW), (NATIVE, NORM)}),
+        (HOPPER, F32, {"accuracy": NORM, "scaling": True}, {*BOTH_HALVES, (RESIDUES, ROW), (NATIVE, ROW)}),
         (HOPPER, F32, {"level": 0}, set()),
         (HOPPER, F32, {"max_level": 0}, set()),
         (HOPPER, F64, {"level": 2}, {(RESIDUES, ELEMENT)}),
@@ -51,7 +54,10 @@ def kinds(kernels):
         (AMPERE, F64, {"level": 1}, {(NATIVE, ROW)}),
         (AMPERE, F64, {"level": 1, "accuracy": ELEMENT}, {(RESIDUES, ELEMENT)}),
         (ADA, F64, {"level": 1}, {(RESIDUES, ELEMENT)}),
-        (ADA, F32, {}, set()),
+        (ADA, F32, {}, {(HALVES, ELEMENT)}),
+        (HOPPER, F32, {"level": 1}, {(RESIDUES, ELEMENT)}),
+        (HOPPER, F32, {"encoding": "halves", "level": 0}, {(HALVES, ELEMENT)}),
+        (HOPPER, F32, {"encoding": "halves", "level": 2}, {(HALVES, ROW)}),
         (HOPPER, F32, {"encoding": "residues", "level": 0}, {(RESIDUES, ELEMENT)}),
         (HOPPER, F32, {"encoding": "native"}, set()),
         (HOPPER, F32, {"encoding": "native", "level": 1}, {(NATIVE, ROW)}),
@@ -69,7 +75,7 @@ def test_the_kinds_of_kernel_that_compete(gpu, dtype, options, expected):
 
 def test_a_scheme_does_not_lower_the_accuracy_of_a_product_too_small_for_it():
     kernels = admitted(HOPPER, F32, [0], Request(scheme=load_scheme("strassen")), H100)
-    assert kinds(kernels) == {(RESIDUES, ELEMENT)}
+    assert kinds(kernels) == {(HALVES, ELEMENT), (RESIDUES, ELEMENT)}
 
 
 @pytest.mark.parametrize("accuracy", Accuracy)
@@ -79,7 +85,8 @@ def test_every_admitted_kernel_keeps_the_promise_and_has_a_guard_only_if_it_need
     assert kernels
     for kernel in kernels:
         assert kernel.accuracy.keeps(accuracy) and kernel.variant.packed_b
-        assert bool(kernel.guard) == ((kernel.encoding is RESIDUES) or (kernel.level > 0 and accuracy is ROW))
+        needs_guard = kernel.encoding is not NATIVE or (kernel.level > 0 and accuracy is ROW)
+        assert draft_plan(kernel, Layouts()).is_guarded == needs_guard
 
 
 @pytest.mark.parametrize(("gpu", "dtype", "level"), [(HOPPER, F16, 1), (HOPPER, F32, 3), (VOLTA, F64, 1)])

@@ -60,9 +60,7 @@ def test_an_explicit_level_has_one_generated_kernel(dtype, level):
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 def test_by_default_every_candidate_is_as_accurate_as_a_classical_product(dtype):
     best, *rest = choose(cube(dtype, 8192), H100, Request())
-    assert best.encoding is RESIDUES and all(
-        each is CUBLAS or each.accuracy is Accuracy.ELEMENT for each in (best, *rest)
-    )
+    assert not best.is_classical and all(each is CUBLAS or each.accuracy is Accuracy.ELEMENT for each in (best, *rest))
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_stepping_down_keeps_residues_in_a_tenth_of_the_memory():
 
 def test_rounding_m_up_for_the_ranking_does_not_raise_the_usual_cap(monkeypatch):
     """The fastest kernel needs a byte more than the cap of m = 8129, and less than that of 8192."""
-    problem = Problem.row_major(F32, 8129, 8192, 8200)
+    problem = Problem.row_major(F64, 8129, 8192, 8200)
     fastest = first_choice(problem, H100, Request())
     extra = variants.USUAL_EXTRA_BYTES + workspace_of(fastest, problem) - usual_cap(problem) - 1
     monkeypatch.setattr(variants, "USUAL_EXTRA_BYTES", extra)

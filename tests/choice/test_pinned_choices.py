@@ -3,7 +3,7 @@
 import pytest
 from choice.cards import CUBLAS, H100, first_choice
 
-from subcuber.spec.dtypes import BF16, C128, F16, F32, F64, I32, I64
+from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, I32, I64
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.problem import Problem
 from subcuber.spec.request import Request
@@ -14,10 +14,16 @@ GRAM = {"gram": True}
 @pytest.mark.parametrize(
     ("dtype", "size", "options", "expected"),
     [
-        (F32, (1024, 1024, 1024), {}, "cublas"),
-        (F32, (2048, 2048, 2048), {}, "residue_plain_128x256"),
-        (F32, (4096, 4096, 4096), {}, "residue_plain_128x256"),
-        (F32, (8192, 8192, 8192), {}, "residue_sw_kernel_presum_128x256"),
+        (F32, (256, 256, 256), {}, "cublas"),
+        (F32, (1024, 1024, 1024), {}, "halves_plain_128x64"),
+        (F32, (4096, 4096, 4096), {}, "halves_plain_128x256"),
+        (F32, (4096, 768, 768), {}, "halves_plain_128x192"),
+        (F32, (512, 4096, 4096), {}, "halves_plain_presplit_a_128x128"),
+        (F32, (8192, 8192, 60), {}, "cublas"),
+        (F32, (8, 8192, 8192), {}, "cublas"),
+        (F32, (12288, 12288, 12288), {}, "residue_sw_kernel_presum_128x256"),
+        (C64, (4096, 4096, 256), {}, "halves_plain_128x128"),
+        (C64, (4096, 4096, 4096), {}, "residue_plain_128x256"),
         (F32, (16384, 16384, 16384), {}, "residue_sw_kernel_presum_level_2_128x256"),
         (F64, (2048, 2048, 2048), {}, "cublas"),
         (F64, (4096, 4096, 4096), {}, "residue_plain_128x256"),

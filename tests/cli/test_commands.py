@@ -51,7 +51,7 @@ def test_explain_prints_a_plan_that_a_person_can_follow(run):
             "runs ampere_f32_sw_2x2x3r11_",
         ),
         (["--gpu_arch=ada", "--m=4096"], "runs cuBLAS: the cost model has no measurements for ada"),
-        (["--gpu_arch=ampere", "--m=16384"], r"runs ampere_f32_residue_.*: .* a cautious estimate favours it"),
+        (["--gpu_arch=ampere", "--m=16384"], r"runs ampere_f32_halves_.*: .* a cautious estimate favours it"),
         (["--gpu_arch=ampere", "--m=16384", "--dtype=f64"], "runs cuBLAS: the cost model has no measurements"),
         (["--gpu_arch=ampere", "--m=16384", "--dtype=f64", "--accuracy=norm"], "runs ampere_f64_sw_cublas_leaf: "),
         (["--gpu_arch=hopper", "--m=16384", "--dtype=f16", "--accuracy=element"], "runs (cuBLAS|hopper_f16_plain_)"),

@@ -88,8 +88,13 @@ def test_the_commands_take_it(capsys):
     assert status == 2 and "--encoding=residues contradicts" in out
 
 
-def test_explain_says_what_each_launch_of_a_default_call_does(capsys):
-    _, out = output_of(subcuber.cli.main, capsys, "explain", "--m=4096")
-    verbs = [line.split(": ")[1].split()[0] for line in out.splitlines() if line.startswith("launch")]
-    assert verbs == ["measure", "sample", "multiply", "mark", "encode", "multiply", "decode", "compute", "fall"]
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [("f32", "encode multiply compute"), ("f64", "measure sample multiply mark encode multiply decode compute fall")],
+)
+def test_explain_says_what_each_launch_of_a_default_call_does(capsys, dtype, expected):
+    _, out = output_of(subcuber.cli.main, capsys, "explain", "--m=4096", f"--dtype={dtype}")
+    assert [
+        line.split(": ")[1].split()[0] for line in out.splitlines() if line.startswith("launch")
+    ] == expected.split()
     assert "0 additions" not in out

@@ -123,7 +123,7 @@ def test_it_is_printed(wide, capsys):
         main(["explain", "--m=4096", "--gpu_arch=hopper"])
     out = capsys.readouterr().out
     assert f"runs {NAME}" in out and "it multiplies f32 widened to f64" in out
-    assert "launch 0: encode the operands from f32 as f64" in out and "launch 1: multiply in f64" in out
+    assert "launch 0: encode operands from f32 as f64" in out and "launch 1: multiply in f64" in out
 
 
 @pytest.mark.parametrize("part", sorted(Encoding.__abstractmethods__))

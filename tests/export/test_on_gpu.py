@@ -33,8 +33,9 @@ def load_export(plan, cap, target, folder, cmake_build):
         ("hopper_f32_sw_stream_128x256", {"streams": 7, "accuracy": Accuracy.ROW}, (517, 644, 300), True, None),
         ("ampere_f32_sw_interleaved_presum_128x128", {}, (515, 389, 261), False, None),
         ("hopper_f32_residue_sw_kernel_presum_128x256", {"plane_groups": 2}, (1000, 776, 520), False, 2**23),
+        ("hopper_f32_halves_plain_128x256", {}, (1000, 776, 520), True, None),
     ],
-    ids=["hopper_f16", "hopper_f32_streams", "ampere_f32_unaligned", "residues_in_panels"],
+    ids=["hopper_f16", "hopper_f32_streams", "ampere_f32_unaligned", "residues_in_panels", "halves"],
 )
 def test_it_gives_the_bits_of_matmul(device, tmp_path, cmake_build, name, options, sizes, transposes_b, cap):
     torch = pytest.importorskip("torch")

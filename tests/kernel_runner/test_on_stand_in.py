@@ -31,9 +31,9 @@ SUCCESS = driver.CUresult.CUDA_SUCCESS
 
 @pytest.fixture
 def measured(fake_gpu, monkeypatch):
-    """Checks one kernel whose output is right, and whose guard gives these statuss on normal data and on integers."""
+    """Checks one kernel whose output is right, and whose guard gives these statuses on normal data and on integers."""
 
-    def run(statuss, k=256, max_workspace=None):
+    def run(statuses, k=256, max_workspace=None):
         def judge_for(self, *_):
             def judge():
                 (ctypes.c_uint64 * 2).from_address(self.workspace.address)[:] = next(remaining)
@@ -41,7 +41,7 @@ def measured(fake_gpu, monkeypatch):
 
             return judge
 
-        remaining = iter(statuss)
+        remaining = iter(statuses)
         monkeypatch.setattr(bench.Bench, "use_normal_data", judge_for)
         monkeypatch.setattr(bench.Bench, "use_integers", judge_for)
         implementation = generated(RESIDUES, max_workspace)
@@ -52,7 +52,7 @@ def measured(fake_gpu, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("statuss", "k", "share", "reason"),
+    ("statuses", "k", "share", "reason"),
     [
         ([(0, 16384), (0, 16384)], 256, 0, None),
         ([(256, 16384), (0, 16384)], 256, 1 / 256, None),
@@ -61,8 +61,8 @@ def measured(fake_gpu, monkeypatch):
         ([(65536, 16384), (65536, 16384)], 2, 1, None),
     ],
 )
-def test_the_status_is_read_after_each_check(measured, statuss, k, share, reason):
-    result = measured(statuss, k)
+def test_the_status_is_read_after_each_check(measured, statuses, k, share, reason):
+    result = measured(statuses, k)
     assert (result.status, result.marked_share) == ("wrong" if reason else "ok", share)
     assert not reason or result.reason.startswith(f"{reason}, the guard fell back")
 

@@ -5,6 +5,7 @@ import pytest
 from kernel_runner.cli.selection import Selection
 from kernel_runner.results import layout_name
 from subcuber.choice.variants import useful_splits
+from subcuber.encodings.native import NATIVE
 from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import F16, F32
 from subcuber.spec.gpus import HOPPER
@@ -112,7 +113,7 @@ def test_the_kernel_that_a_regex_keeps_is_classical():
 def test_each_kind_of_kernel_gets_its_accuracy(options, floating, residues):
     kernels = [implementation.kernel for implementation in Selection(HOPPER, F32, [1], **options).implementations()]
     assert {kernel.accuracy for kernel in kernels if "residue" in kernel.name} == residues
-    assert {kernel.accuracy for kernel in kernels if "residue" not in kernel.name and kernel.level} == floating
+    assert {kernel.accuracy for kernel in kernels if kernel.encoding is NATIVE and kernel.level} == floating
 
 
 @pytest.mark.parametrize("levels", [[0], [1]])
@@ -124,11 +125,11 @@ def test_the_baselines_can_run_alone(levels):
 def test_streams_and_packing_go_where_they_mean_something():
     for implementation in Selection(HOPPER, F32, [1], streams=7, packed_b=True).implementations():
         schedule = implementation.kernel.schedule
-        has_residues = "residue" in implementation.name
+        is_encoded = implementation.kernel.precision.converts
         assert implementation.kernel.variant.streams == (
-            7 if schedule.family in ("stream", "cublas_leaf") and not has_residues else 1
+            7 if schedule.family in ("stream", "cublas_leaf") and not is_encoded else 1
         )
-        assert implementation.kernel.variant.packed_b == (implementation.kernel.level == 1 or has_residues)
+        assert implementation.kernel.variant.packed_b == (implementation.kernel.level == 1 or is_encoded)
 
 
 @pytest.mark.parametrize("layout", TRANSPOSES)

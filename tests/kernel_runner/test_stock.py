@@ -10,7 +10,7 @@ from kernel_runner.stock import nvcc
 from kernel_runner.stock.catalog import stock_kernels
 from kernel_runner.stock.gemm import build_stock, load_launcher
 from kernel_runner.stock.source import stock_source
-from subcuber.encodings.residues import RESIDUES
+from subcuber.encodings.native import NATIVE
 from subcuber.errors import ScheduleError, ToolchainError
 from subcuber.kernels.catalog import list_kernels
 from subcuber.spec.dtypes import BF16, F16, F32, F64, FLOATS
@@ -81,9 +81,7 @@ def test_every_family_has_them_in_its_own_dtypes(gpu, dtype):
 @pytest.mark.parametrize(("gpu", "dtype"), [pair for pair in FAMILIES if pair[0] is not HOPPER], ids=label)
 def test_older_families_match_their_own_level_0(gpu, dtype):
     classical = [
-        kernel
-        for kernel in list_kernels(gpu, dtype, [0])
-        if kernel.encoding is not RESIDUES and kernel.schedule.tile.m > 64
+        kernel for kernel in list_kernels(gpu, dtype, [0]) if kernel.encoding is NATIVE and kernel.schedule.tile.m > 64
     ]
     for stock, plain in zip(stock_kernels(gpu, dtype), classical, strict=True):
         source, engine = stock_source(stock, Problem.dense(dtype, 64, 64, 64)), plain.engine

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from subcuber.cli.products import GRAM_LAYOUT, ProductKind
+from subcuber.encodings.native import NATIVE
 from subcuber.encodings.residues import RESIDUES
 from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.plan.ir import Product
@@ -31,6 +32,7 @@ GRAM_KERNELS = {
     "ampere_f64_sw_stream_128x128": None,
     "hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256": None,
     "hopper_f32_sw_interleaved_presum_128x256": Accuracy.ROW,
+    "hopper_f32_halves_plain_128x192": None,
     "hopper_f64_residue_plain_128x256": None,
     "hopper_c64_residue_sw_kernel_presum_128x256": None,
 }
@@ -39,7 +41,9 @@ SMOKE_OTHERS = (
     "hopper_c64_plain_32x128",
     "hopper_i32_residue_plain_128x256",
     "hopper_i64_plain_64x64",
+    "hopper_c64_halves_plain_presplit_a_128x128",
 )  # none has a fallback to compile
+SMOKE_HALVES = ("hopper_f32_halves_plain_128x256", "ampere_f32_halves_plain_128x128")
 
 
 class Case(NamedTuple):
@@ -113,9 +117,9 @@ def gram_and_modular_cases(kernels):
 def tier_cases(tier, kernels):
     floats = [kernel for kernel in kernels if kernel.dtype in FLOATS and not kernel.precision.is_coarse]
     few = [
-        *rounding_representatives([kernel for kernel in floats if kernel.encoding is not RESIDUES]),
+        *rounding_representatives([kernel for kernel in floats if kernel.encoding is NATIVE]),
         *residue_representatives([kernel for kernel in floats if kernel.encoding is RESIDUES]),
-        *(kernel for kernel in kernels if kernel.name in SMOKE_OTHERS),
+        *(kernel for kernel in kernels if kernel.name in SMOKE_OTHERS + SMOKE_HALVES),
     ]
     ragged, varied = {"smoke": (few, []), "extended": (kernels, few), "full": (kernels, kernels)}[tier]
     return [

@@ -4,6 +4,7 @@ import pytest
 from kernels.sass import bank_conflicts, disassemble, floating_atomics, main_loop, opcodes, target_of
 
 from subcuber.codegen.functions import functions_of, uses_pdl
+from subcuber.encodings.halves import HALVES
 from subcuber.encodings.residues import RESIDUES
 from subcuber.kernels.catalog import find_kernel
 from subcuber.kernels.planner import derive_plan
@@ -51,6 +52,11 @@ def check_products(code, kernel):
     if kernel.engine.name == "small_tiles":
         opcode = "IMAD" if operand.is_integer else "DFMA" if operand.real.size == 8 else "FFMA"
         assert opcodes(main_loop(code, opcode, 16))["LDL"] == 0
+        return
+    if kernel.encoding is HALVES:
+        opcode = "HGMMA" if kernel.engine.uses_tma else "HMMA"
+        counts = opcodes(main_loop(code, opcode, 12))
+        assert counts["LDL"] == counts["STL"] == 0 and bool(counts["FENCE"]) == kernel.engine.uses_tma
         return
     family = (
         "volta" if operand.is_complex and schedule.gpu != "hopper" else schedule.gpu

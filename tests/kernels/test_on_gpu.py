@@ -14,6 +14,7 @@ CHAINED = "hopper_f32_sw_interleaved_presum_128x256"
 COOPERATIVE = "hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256"
 PINGPONG = "hopper_f16_sw_interleaved_presum_pingpong_max_fusion_128x128"
 RESIDUES = "hopper_f32_residue_sw_kernel_presum_128x256"
+HALVES = "hopper_f32_halves_plain_128x128"
 STORING_16_BITS = (COOPERATIVE, PINGPONG, "ampere_f16_sw_interleaved_presum_low_fusion_128x256")
 SIZE = (776, 1032, 2056)
 OPTIONS = [
@@ -34,6 +35,10 @@ OPTIONS = [
     (RESIDUES, {"plane_groups": 3}),
     (RESIDUES, {"accuracy": Accuracy.ROW, "split_k": 2}),
     (RESIDUES, {"packed_b": True, "plane_groups": 2}),
+    ("hopper_f32_halves_plain_128x192", {"split_k": 3}),
+    ("hopper_f32_halves_plain_presplit_a_64x128", {"split_k": 2}),
+    ("hopper_f32_halves_sw_stream_128x256", {"packed_b": True}),
+    ("ampere_f32_halves_strassen_stream_level_2_128x128", {}),
     ("ampere_f32_residue_sw_cublas_leaf", {"plane_groups": 3}),
 ]
 
@@ -82,7 +87,7 @@ def test_a_16_bit_result_whose_rows_are_not_aligned(odd, device):
     check_on_gpu(odd.kernel, odd.problem, device)
 
 
-@pytest.mark.parametrize("batched", [named_case(name, SIZE, batch=3) for name in (CHAINED, RESIDUES)])
+@pytest.mark.parametrize("batched", [named_case(name, SIZE, batch=3) for name in (CHAINED, RESIDUES, HALVES)])
 def test_in_panels(batched, device):
     """The cap is under what one entry of the batch needs, with one plane at a time."""
     kernel = batched.kernel.using(plane_groups=batched.kernel.planes.total)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernels.cases import changed
 
+from subcuber.encodings.native import NATIVE
 from subcuber.encodings.residues import RESIDUES
 from subcuber.errors import ProofError, ScheduleError
 from subcuber.kernels.catalog import find_kernel, list_kernels
@@ -113,7 +114,7 @@ SCHEMES = [
     Scheme.from_formulas(thirds, (2, 1, 1)),
 ]
 KERNELS = [kernel for dtype in (F16, F32, F64) for kernel in list_kernels(HOPPER, dtype, [1], [WINOGRAD])]
-SCHEDULES = [kernel.schedule for kernel in KERNELS if kernel.encoding is not RESIDUES]
+SCHEDULES = [kernel.schedule for kernel in KERNELS if kernel.encoding is NATIVE]
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

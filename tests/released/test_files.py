@@ -132,7 +132,7 @@ def test_the_evaluation_reports_on_old_tables(tables, figure):
     folder = Path(tables).resolve()
     command = [sys.executable, "-m", "scripts.evaluate", "--report-only", "--output", folder]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    # Today's claims may ask for more than that release measured, so their statuss are left open.
+    # Today's claims may ask for more than that release measured, so their verdicts are left open.
     assert re.search(r"Claims: [1-9]", done.stdout), done.stderr
     for table in folder.glob("*.csv"):
         assert f"\n{table.stem}, on {H100}" in done.stdout and table.with_suffix(".png").exists()

@@ -61,7 +61,8 @@ def _case(dtype: DType, label: str, device: Device) -> tuple[str, dict[str, Any]
         f"{ON_LEAF}, refused": ("all rows spiked", leaf),
     }
     data, options = variants.get(label, (label, {}))
-    return data, ({"level": 1} if dtype.size == 2 else {}) | options
+    usual = {"level": 1} if dtype.size == 2 else {"encoding": "residues"} if dtype is F32 else {}
+    return data, usual | options
 
 
 def _measure(problem: Problem, labels: Sequence[str], device: Device, effort: Effort) -> list[dict[str, Any]]:

@@ -65,6 +65,11 @@ def floating_variances(kernel: Kernel, k: int) -> tuple[float, float]:
     return of_elements, of_sums
 
 
+def scheme_variance(kernel: Kernel) -> float:
+    """By how much the kernel's schemes multiply the variance of its products' errors."""
+    return _growth(kernel).mean
+
+
 def error_limits(kernel: Kernel, k: int, elements: int) -> Limits:
     """What a right kernel stays under, over this many elements of its output."""
     growth, (of_elements, of_sums) = _growth(kernel), kernel.encoding.error_variances(kernel, k)

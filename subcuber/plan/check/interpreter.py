@@ -52,7 +52,8 @@ class _Interpreter:
         kernel = plan.kernel
         self._machines = [kernel.encoding.machine(plan, self._inputs, plane) for plane in range(kernel.planes.total)]
         self._found: dict[str, Any] = {}  # what the guard's steps have left in their buffers
-        self._last_writer = [step for step in plan.launches if step.has_blocks and C in step.targets][-1:]
+        by_machines = [step for step in plan.launches if step.has_blocks or not kernel.guard]
+        self._writers = [step for step in by_machines if C in step.targets]
         self.marks: Marks | None = None
         # An element that no step writes stays wrong.
         shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
@@ -82,13 +83,13 @@ class _Interpreter:
                 self._scale(ROW_MEASURES, A, balance_lines(self._a, kernel, shapes[A][0]))
                 self._scale(COLUMN_MEASURES, B, balance_lines(self._b.mT, kernel, shapes[B][1]))
                 self.marks = mark_lines(*self._measures(), None, kernel)
-            case Launch(Kind.REPAIR):
+            case Launch(Kind.REPAIR) if kernel.guard:
                 if self.marks and not falls_back and (marked := self.marks.elements).any():
                     self.c = np.where(marked, self._a @ self._b, self.c)
-            case Launch(Kind.ENCODE | Kind.SUM | Kind.RESCALE | Kind.PRODUCT | Kind.DECODE) if not falls_back:
+            case Launch() if not falls_back:
                 for plane in step.planes:
                     self._machines[plane].run(step)
-                if any(step is last for last in self._last_writer):
+                if self._writers and step is self._writers[-1]:
                     self._store()
 
     def _scale(self, name: str, side: str, measures: Measures) -> None:

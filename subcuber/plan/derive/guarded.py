@@ -79,7 +79,8 @@ def guarded(plan: Plan, guard: Guard, fallback: Plan) -> Plan:
     def delayed(launch: Launch) -> Launch:
         """A launch on another stream that waited for nothing must now wait for the guard."""
         after = launch.after or ((-1,) if launch.stream else ())
-        return launch._replace(after=tuple(number + len(before) for number in after), reads=(*consulted, *state))
+        reads = (*launch.reads, *consulted, *state)
+        return launch._replace(after=tuple(number + len(before) for number in after), reads=reads)
 
     repair = [Launch(Kind.REPAIR, reads=(A, B, *state), writes=(C,))] if guard.repaired_parts else []
     measure_b = Launch(Kind.MEASURE, reads=(B,), writes=(COLUMN_MEASURES, *list(scales)[1:]))

@@ -19,9 +19,7 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 RESERVE_BYTES = 256 * 2**20  # left to cuBLAS, graphs and the kernels' code
 ContextKey = tuple[int, int]
 _STAY = nullcontext()
-_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(
-    ("getenv", ctypes.CDLL(None))
-)  # quicker than os.environ
+_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))  # quicker than os.environ
 FIRST_VERSION = 12000  # of the driver's interface
 
 

@@ -21,63 +21,63 @@ SENTINEL = -77
 
 @on_backends("numpy", "torch_cuda")
 @pytest.mark.parametrize(("m", "n", "k"), [(520, 264, 1001), (520, 1032, 1032)])
-def test_unaligned_rows_and_halves(backend, m, n, k):
-    a, b = operands(m, n, k)
-    assert_equal(backend.get(fast_matmul(backend.put(a), backend.put(b))), product(a, b))
+def test_unaligned_rows_and_halves(backend, m, n, k, fast):
+    a, b = fast.operands(m, n, k)
+    assert_equal(backend.get(fast.matmul(backend.put(a), backend.put(b))), product(a, b))
 
 
 @on_backends("numpy", "torch_cuda", "cupy")
-def test_an_unaligned_base(backend):
-    big = integers((1024, 1040), 1024)
+def test_an_unaligned_base(backend, fast):
+    big = fast.integers((1024, 1040), 1024)
     view = backend.put(big)[:, 1:1025]
-    assert_equal(backend.get(fast_matmul(view, view)), product(big[:, 1:1025], big[:, 1:1025]))
+    assert_equal(backend.get(fast.matmul(view, view)), product(big[:, 1:1025], big[:, 1:1025]))
 
 
 @on_backends("numpy", "torch_cuda", "cupy")
 @pytest.mark.parametrize(("n", "left", "width"), [(1026, 3, 1040), (1032, 8, 1056)], ids=["unaligned", "aligned"])
-def test_out_among_sentinels(backend, n, left, width):
-    a, b = operands(300, n, 136)
-    expected, window = np.full((310, width), SENTINEL, F16.numpy), np.s_[5:305, left : left + n]
+def test_out_among_sentinels(backend, n, left, width, fast):
+    a, b = fast.operands(300, n, 136)
+    expected, window = np.full((310, width), SENTINEL, fast.dtype.numpy), np.s_[5:305, left : left + n]
     buffer = backend.put(expected)
-    fast_matmul(backend.put(a), backend.put(b), buffer[window])
+    fast.matmul(backend.put(a), backend.put(b), buffer[window])
     expected[window] = product(a, b)
     assert_equal(backend.get(buffer), expected)
 
 
 @on_backends("numpy", "torch_cuda")
 @pytest.mark.parametrize("transposed", ["a", "b", "ab"])
-def test_transposes(backend, transposed):
-    a, b = operands(520, 648, 776)
+def test_transposes(backend, transposed, fast):
+    a, b = fast.operands(520, 648, 776)
     left = backend.put(a.T).T if "a" in transposed else backend.put(a)
     right = backend.put(b.T).T if "b" in transposed else backend.put(b)
-    assert_equal(backend.get(fast_matmul(left, right)), product(a, b))
+    assert_equal(backend.get(fast.matmul(left, right)), product(a, b))
 
 
 @on_backends("numpy", "torch_cuda", "cupy")
-def test_every_second_column(backend):
-    a, b = integers((520, 528), 264), integers((264, 264), 264)
-    assert_equal(backend.get(fast_matmul(backend.put(a)[:, ::2], backend.put(b))), product(a[:, ::2], b))
+def test_every_second_column(backend, fast):
+    a, b = fast.integers((520, 528), 264), fast.integers((264, 264), 264)
+    assert_equal(backend.get(fast.matmul(backend.put(a)[:, ::2], backend.put(b))), product(a[:, ::2], b))
 
 
 @on_backends("numpy", "cupy")
-def test_negative_strides(backend):
-    a, b = integers((2, 300, 136), 136), integers((2, 136, 264), 136)
-    out = backend.put(np.full((2, 300, 264), np.nan, F16.numpy))
-    fast_matmul(backend.put(a)[::-1, ::-1], backend.put(b)[..., ::-1], out[:, ::-1, ::-1])
+def test_negative_strides(backend, fast):
+    a, b = fast.integers((2, 300, 136), 136), fast.integers((2, 136, 264), 136)
+    out = backend.put(np.full((2, 300, 264), np.nan, fast.dtype.numpy))
+    fast.matmul(backend.put(a)[::-1, ::-1], backend.put(b)[..., ::-1], out[:, ::-1, ::-1])
     assert_equal(backend.get(out)[:, ::-1, ::-1], product(a[::-1, ::-1], b[..., ::-1]))
 
 
 @on_backends("torch_cpu", "torch_cuda")
-def test_a_stride_0_broadcast(backend):
-    row, column = operands(1, 1, 136)
-    result = fast_matmul(backend.put(row).expand(300, 136), backend.put(column).expand(136, 264))
+def test_a_stride_0_broadcast(backend, fast):
+    row, column = fast.operands(1, 1, 136)
+    result = fast.matmul(backend.put(row).expand(300, 136), backend.put(column).expand(136, 264))
     assert_equal(backend.get(result), np.full((300, 264), product(row, column).item()))
 
 
 @on_backends("numpy", "torch_cuda")
-def test_a_column_major_out(backend):
-    (a, b), c = operands(520, 264, 136), integers((264, 520), 1)
-    out = fast_matmul(backend.put(a), backend.put(b), backend.put(c).T, beta=1)
+def test_a_column_major_out(backend, fast):
+    (a, b), c = fast.operands(520, 264, 136), fast.integers((264, 520), 1)
+    out = fast.matmul(backend.put(a), backend.put(b), backend.put(c).T, beta=1)
     assert_equal(backend.get(out), product(a, b) + c.T)
 
 
@@ -85,11 +85,11 @@ def test_a_column_major_out(backend):
 @pytest.mark.parametrize(
     ("a_rows", "b_rows", "out_rows"), [(0, 512, 0), (0, 512, 512), (0, 0, 0), (0, 512, 256), (0, 512, 1023)]
 )
-def test_out_overlaps_an_input(backend, a_rows, b_rows, out_rows):
-    expected = integers((1536, 512), 512)
+def test_out_overlaps_an_input(backend, a_rows, b_rows, out_rows, fast):
+    expected = fast.integers((1536, 512), 512)
     buffer = backend.put(expected)
     a, b, out = (np.s_[first : first + 512] for first in (a_rows, b_rows, out_rows))
-    fast_matmul(buffer[a], buffer[b], buffer[out], beta=1)
+    fast.matmul(buffer[a], buffer[b], buffer[out], beta=1)
     expected[out] = product(expected[a], expected[b]) + expected[out]
     assert_equal(backend.get(buffer), expected)
 
@@ -125,7 +125,7 @@ def test_k_0_gives_zeros(backend):
 
 @on_backends("numpy", "torch_cuda")
 @pytest.mark.parametrize("size", [1030, 1032])
-def test_beta_0_reads_neither_out_nor_stale_workspace(backend, size, monkeypatch):
+def test_beta_0_reads_neither_out_nor_stale_workspace(backend, size, monkeypatch, fast):
     if backend.on_gpu:
         from subcuber.runtime.arrays.torch_tensors import TorchTensors
 
@@ -134,8 +134,8 @@ def test_beta_0_reads_neither_out_nor_stale_workspace(backend, size, monkeypatch
             return tensor, tensor.data_ptr()
 
         monkeypatch.setattr(TorchTensors, "allocate", poisoned)
-    a, b = operands(size, size, size)
-    out = fast_matmul(backend.put(a), backend.put(b), backend.put(np.full((size, size), np.nan, F16.numpy)))
+    a, b = fast.operands(size, size, size)
+    out = fast.matmul(backend.put(a), backend.put(b), backend.put(np.full((size, size), np.nan, fast.dtype.numpy)))
     assert_equal(backend.get(out), product(a, b))
 
 
@@ -157,15 +157,18 @@ def test_sizes_around_each_tile_and_block(backend, dtype, uses_residues):
 
 
 @on_backends("numpy", "torch_cuda")
-def test_aligned_sizes_around_each_tile_and_block(backend):
+def test_aligned_sizes_around_each_tile_and_block(backend, fast):
     for side in (edge + step for edge in (64, 128, 256, 512) for step in (-8, 0, 8)):
-        a, b = operands(side, side, side)
-        assert_equal(backend.get(fast_matmul(backend.put(a), backend.put(b))), product(a, b))
+        a, b = fast.operands(side, side, side)
+        assert_equal(backend.get(fast.matmul(backend.put(a), backend.put(b))), product(a, b))
 
 
 @on_backends("torch_cuda")
-@pytest.mark.parametrize("level", [0, 1])
-def test_an_odd_number_of_tiles_in_a_cluster(backend, level):
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [(F16, {"level": 0}), (F16, {}), (F32, {"level": 0, "kernel": "hopper_f32_halves_plain_128x256"})],
+)
+def test_an_odd_number_of_tiles_in_a_cluster(backend, dtype, options):
     for batch, side in (((), 2816), ((3,), 640)):
-        a, b = integers((*batch, side, 256), 256), integers((*batch, 256, side), 256)
-        assert_equal(backend.get(fast_matmul(backend.put(a), backend.put(b), level=level)), product(a, b))
+        a, b = integers((*batch, side, 256), 256, dtype), integers((*batch, 256, side), 256, dtype)
+        assert_equal(backend.get(fast_matmul(backend.put(a), backend.put(b), **options)), product(a, b))

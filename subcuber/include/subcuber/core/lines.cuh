@@ -16,25 +16,25 @@ SUBCUBER_DEVICE bool conjugates(const Params<Plan>& params) {
 }
 
 // The lines of one entry of the batch, in any layout, as they lie in memory.
-template <class Plan, Place kSide>
+template <class Plan, Place kPlace>
 struct Lines {
+  static constexpr Place kSide = Kind<Plan, kPlace>::kSide;
+  static constexpr Layout kLayout = Kind<Plan, kPlace>::kLayout;
   const typename Plan::Element* data;
   long long line_stride, k_stride;
   int count, length;
 
   SUBCUBER_DEVICE Lines(const Params<Plan>& params, int batch) {
-    const Matrix& matrix = params.matrices[kSide];
-    constexpr Layout kLayout = Kind<Plan, kSide>::kLayout;
+    const Matrix& matrix = params.matrices[kPlace];
     const long long row = kLayout == kColumnMajor ? 1 : matrix.row_stride;
     const long long col = kLayout == kRowMajor ? 1 : matrix.col_stride;
     data = static_cast<const typename Plan::Element*>(matrix.data) + batch * matrix.batch_stride;
     line_stride = kSide == kA ? row : col, k_stride = kSide == kA ? col : row;
-    count = line_count<kSide>(params), length = kSide == kA ? matrix.cols : matrix.rows;
+    count = kSide == kA ? matrix.rows : matrix.cols, length = kSide == kA ? matrix.cols : matrix.rows;
   }
 
   // Whether neighbours in memory are in the same line.
   SUBCUBER_DEVICE bool run_along_k() const {
-    constexpr Layout kLayout = Kind<Plan, kSide>::kLayout;
     return kLayout == kStrided ? llabs(k_stride) <= llabs(line_stride) : (kLayout == kRowMajor) == (kSide == kA);
   }
 

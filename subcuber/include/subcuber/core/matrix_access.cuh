@@ -87,13 +87,13 @@ class Cursor {
   }
 
   // Marked as streaming: the next reader is a later launch.
-  template <int N>
+  template <int N, bool kIsInside = false>
   SUBCUBER_DEVICE void put(const Vector<Element, N>& rounded) const {
     if constexpr (kIsOneAccess<N>) {
-      if (is_inside()) write(address_, rounded);
+      if (kIsInside || is_inside()) write(address_, rounded);
     } else {
       SUBCUBER_UNROLL for (int i = 0; i < N; ++i) {
-        if (is_inside(i)) write(address_ + offset(along(i)), rounded[i]);
+        if (kIsInside || is_inside(i)) write(address_ + offset(along(i)), rounded[i]);
       }
     }
   }

@@ -85,7 +85,9 @@ SUBCUBER_DEVICE void pair(const Params<Plan>& params, const Work&) {
       unsigned long long unproved = 0;
       SUBCUBER_NO_UNROLL for (int a_part = 0; a_part < kParts; ++a_part) {
         const int b_part = a_part ^ part;
-        const auto meet = [&](const Measure& row, const Measure& col) { return row.traits >> a_part & col.traits >> b_part & 1; };
+        const auto meet = [&](const Measure& row, const Measure& col) {
+          return row.traits >> a_part & col.traits >> b_part & 1;
+        };
         const auto with_terms = kParts == 1 ? in_doubt : in_doubt & pairs_where(meet);
         if (kParts > 1 && !__syncthreads_or(with_terms != 0)) continue;
         unproved |= with_terms;

@@ -44,24 +44,25 @@ class RepairOperand {
   Acc values_[kLoads];
 };
 
-// One tile: `line_at(0)` to `line_at(count - 1)` of one side, as many as fit, by the other side's from `first_other` on.
-template <Place kSide, class Plan, class LineAt>
-SUBCUBER_DEVICE void multiply_lines(const Params<Plan>& params, int batch, LineAt line_at, int count, int first_other,
-                                    RepairTiles<typename Plan::Acc>& tiles) {
+// One tile: the lines `line_at(0)`, `line_at(1)` and so on of one side, by the other side's from `first_other` on, over the
+// values `ks` of k. `visit` gets each sum and its place in the tile. Past the other side's last line, that one repeats.
+template <Place kSide, class Plan, class LineAt, class Visit>
+SUBCUBER_DEVICE void multiply_lines(const Params<Plan>& params, int batch, LineAt line_at, int first_other, Range ks,
+                                    RepairTiles<typename Plan::Acc>& tiles, Visit visit) {
   using Acc = typename Plan::Acc;
   constexpr Place kOther = kSide == kA ? kB : kA;
   constexpr int kDepth = kRepairDepth<Acc>, kSums = RepairSums<Acc>::kCount;
-  const int other_count = line_count<kOther>(params), thread = threadIdx.x;
+  const int thread = threadIdx.x;
   __syncthreads();
-  if (thread < kMarkedLines<Acc>) tiles.marked_numbers[thread] = line_at(min(thread, count - 1));
-  tiles.other_numbers[thread] = min(first_other + thread, other_count - 1);
+  if (thread < kMarkedLines<Acc>) tiles.marked_numbers[thread] = line_at(thread);
+  tiles.other_numbers[thread] = min(first_other + thread, line_count<kOther>(params) - 1);
   __syncthreads();
 
   RepairOperand<Plan, kSide, kMarkedLines<Acc>> marked(params, batch, tiles.marked_numbers);
   RepairOperand<Plan, kOther, kOtherLines> others(params, batch, tiles.other_numbers);
   RepairSums<Acc> sums;
-  marked.load(0), others.load(0);
-  SUBCUBER_NO_UNROLL for (int first_k = 0; first_k < params.matrices[kA].cols; first_k += kDepth) {
+  marked.load(ks.first), others.load(ks.first);
+  SUBCUBER_NO_UNROLL for (int first_k = ks.first; first_k < ks.end; first_k += kDepth) {
     marked.store(tiles.marked), others.store(tiles.others);
     __syncthreads();
     marked.load(first_k + kDepth), others.load(first_k + kDepth);
@@ -72,31 +73,31 @@ SUBCUBER_DEVICE void multiply_lines(const Params<Plan>& params, int batch, LineA
   // Through local memory, so that the stores can be a loop: unrolled, they would double the time of a compile.
   Acc results[kSums];
   SUBCUBER_UNROLL for (int e = 0; e < kSums; ++e) results[e] = sums.at[e];
-  SUBCUBER_NO_UNROLL for (int e = 0; e < kSums; ++e) {
-    const Coord place = RepairSums<Acc>::place_of(e);
-    if (place.row >= count || first_other + place.col >= other_count) continue;
-    const int line = tiles.marked_numbers[place.row], other = first_other + place.col;
-    // Where a marked row crosses a marked column, the row's repair alone applies beta.
-    if constexpr (kSide == kB) {
-      if (marks<kA>(params, batch).flags[other]) continue;
-    }
-    const Coord at = kSide == kA ? Coord{line, other} : Coord{other, line};
-    store_output<Plan, PlainEpilogue>(params, batch, at, Vector<Acc, 1>{results[e]});
-  }
+  SUBCUBER_NO_UNROLL for (int e = 0; e < kSums; ++e) visit(RepairSums<Acc>::place_of(e), results[e]);
 }
 
 // `dealt` counts the tiles before these, so that the CTAs take all sides and entries of the batch in turn.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE void repair_side(const Params<Plan>& params, int batch, unsigned& dealt,
                                  RepairTiles<typename Plan::Acc>& tiles) {
-  constexpr int kLines = kMarkedLines<typename Plan::Acc>;
+  using Acc = typename Plan::Acc;
+  constexpr int kLines = kMarkedLines<Acc>;
+  const int others = line_count<kSide == kA ? kB : kA>(params);
   const Marks own = marks<kSide>(params, batch);
   const unsigned sets = (*own.count + kLines - 1) / kLines;
-  const unsigned total = sets * ((line_count<kSide == kA ? kB : kA>(params) + kOtherLines - 1) / kOtherLines);
+  const unsigned total = sets * ((others + kOtherLines - 1) / kOtherLines);
   SUBCUBER_NO_UNROLL for (unsigned i = (blockIdx.x + gridDim.x - dealt) % gridDim.x; i < total; i += gridDim.x) {
     const int first = i % sets * kLines;
-    const auto line_at = [&](int number) { return own.list[first + number]; };
-    multiply_lines<kSide>(params, batch, line_at, *own.count - first, i / sets * kOtherLines, tiles);
+    const int count = *own.count - first, first_other = i / sets * kOtherLines;
+    const auto line_at = [&](int number) { return own.list[first + min(number, count - 1)]; };
+    multiply_lines<kSide>(params, batch, line_at, first_other, {0, params.matrices[kA].cols}, tiles, [&](Coord place, Acc sum) {
+      const int line = tiles.marked_numbers[place.row], other = first_other + place.col;
+      if (place.row >= count || other >= others) return;
+      // Where a marked row crosses a marked column, the row's repair alone applies beta.
+      if (kSide == kB && marks<kA>(params, batch).flags[other]) return;
+      const Coord at = kSide == kA ? Coord{line, other} : Coord{other, line};
+      store_output<Plan, PlainEpilogue>(params, batch, at, Vector<Acc, 1>{sum});
+    });
   }
   dealt = (dealt + total) % gridDim.x;
 }

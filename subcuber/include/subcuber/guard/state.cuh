@@ -8,7 +8,7 @@ namespace subcuber::guard {
 
 struct Status {
   unsigned long long marked;  // elements of C in marked lines; one in both a row and a column counts twice
-  unsigned long long limit;   // above it, the fallback kernel computes all of C
+  unsigned long long limit;   // above it, the fallback kernel computes all of C; with no fallback, all the elements
   int has_doubt;              // whether some pair of lines must be checked
   // The rest is set only by a Plan that measures on the side.
   Coord finished;       // the extents of the corner of C that was stored before the status

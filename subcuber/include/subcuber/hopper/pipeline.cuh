@@ -43,9 +43,9 @@ class Pipeline {
         full_(reinterpret_cast<cutlass::arch::ClusterTransactionBarrier*>(shared + kBytes + staging_bytes)),
         empty_(reinterpret_cast<cutlass::arch::ClusterBarrier*>(full_ + Shape::kStages)) {}
 
-  SUBCUBER_DEVICE void initialize(int releases) {
+  SUBCUBER_DEVICE void initialize(int releases, int producers = 1) {
     for (int stage = 0; stage < Shape::kStages; ++stage) {
-      full_[stage].init(1);
+      full_[stage].init(producers);
       empty_[stage].init(releases);
     }
     cutlass::arch::fence_barrier_init();
@@ -110,6 +110,9 @@ class Pipeline {
           "h"(kEveryCta)
         : "memory");
   }
+
+  // For a producer thread that fills the stage by cp.async, in place of `expect_loads`.
+  SUBCUBER_DEVICE void arrive_after_copies() { cutlass::arch::cpasync_barrier_arrive_noinc(barrier()); }
 
   // For a warpgroup whose WGMMAs have finished with the stage. Every CTA of the cluster may write to it.
   SUBCUBER_DEVICE void release_from_warpgroup(int stage) {

@@ -1,5 +1,5 @@
-// Hopper's persistent, warp-specialised kernel. One thread of warp 0 is the producer of the pipeline, warps 1 to 3 run the launch's
-// jobs, and warps 4 to 11 multiply.
+// Hopper's persistent, warp-specialised kernel. One thread of warp 0 is the producer of the pipeline, warps 1 to 3
+// run the launch's jobs, and warps 4 to 11 multiply.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>

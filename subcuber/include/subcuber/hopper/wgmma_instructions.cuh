@@ -57,13 +57,14 @@ SUBCUBER_DEVICE int issue_stages(Pipeline& pipeline, Sums& sums, int count, bool
 }
 
 #define SUBCUBER_SUMS_64(c) SUBCUBER_16(c, 0), SUBCUBER_16(c, 16)
-#define SUBCUBER_SUMS_128(c) SUBCUBER_SUMS_64(c), SUBCUBER_16(c, 32), SUBCUBER_16(c, 48)
+#define SUBCUBER_SUMS_96(c) SUBCUBER_SUMS_64(c), SUBCUBER_16(c, 32)
+#define SUBCUBER_SUMS_128(c) SUBCUBER_SUMS_96(c), SUBCUBER_16(c, 48)
 #define SUBCUBER_SUMS_192(c) SUBCUBER_SUMS_128(c), SUBCUBER_16(c, 64), SUBCUBER_16(c, 80)
 #define SUBCUBER_SUMS_256(c) SUBCUBER_SUMS_192(c), SUBCUBER_16(c, 96), SUBCUBER_16(c, 112)
 #define SUBCUBER_TEN(t) ",%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define SUBCUBER_NAMES_64 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9" SUBCUBER_TEN(1) SUBCUBER_TEN(2) ",%30,%31"
-#define SUBCUBER_NAMES_128 \
-  SUBCUBER_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39" SUBCUBER_TEN(4) SUBCUBER_TEN(5) ",%60,%61,%62,%63"
+#define SUBCUBER_NAMES_96 SUBCUBER_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define SUBCUBER_NAMES_128 SUBCUBER_NAMES_96 ",%48,%49" SUBCUBER_TEN(5) ",%60,%61,%62,%63"
 #define SUBCUBER_NAMES_192 \
   SUBCUBER_NAMES_128 ",%64,%65,%66,%67,%68,%69" SUBCUBER_TEN(7) SUBCUBER_TEN(8) ",%90,%91,%92,%93,%94,%95"
 #define SUBCUBER_NAMES_256 \
@@ -90,6 +91,25 @@ SUBCUBER_DEVICE void wgmma(Sum* d, unsigned long long a, unsigned long long b, i
   } else {
     static_assert(kN == 256 && !kTransposesA && !kTransposesB);
     SUBCUBER_WGMMA(256, "k32.s32.u8.u8", "+r", "%128", "%129, %130, keeps");
+  }
+}
+
+#define SUBCUBER_WGMMA_RS(n, sum, rest)                                                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" SUBCUBER_NAMES_##n "}, " rest ", 1, 1, 0;" \
+               : SUBCUBER_SUMS_##n(sum)                                                                     \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kKeeps)))
+#define SUBCUBER_EVERY_RS_WIDTH(sum)                                                       \
+  if constexpr (kN == 64) SUBCUBER_WGMMA_RS(64, sum, "{%32,%33,%34,%35}, %36, %37");       \
+  else if constexpr (kN == 96) SUBCUBER_WGMMA_RS(96, sum, "{%48,%49,%50,%51}, %52, %53");  \
+  else SUBCUBER_WGMMA_RS(128, sum, "{%64,%65,%66,%67}, %68, %69")
+
+// The same in f16, with `a` in registers. Where d is not kept, its registers are free until then.
+template <int kN, bool kKeeps>
+SUBCUBER_DEVICE void wgmma_from_registers(float* d, const unsigned (&a)[4], unsigned long long b) {
+  if constexpr (kKeeps) {
+    SUBCUBER_EVERY_RS_WIDTH("+f");
+  } else {
+    SUBCUBER_EVERY_RS_WIDTH("=f");
   }
 }
 

@@ -15,9 +15,13 @@ template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_direct(const Params<Plan>& params, const Work& work) {
   __shared__ guard::RepairTiles<typename Plan::Acc> tiles;
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
-    const auto row = [&](int number) { return item.origin.row + number; };
-    const int rows = line_count<kA>(params) - item.origin.row;
-    if (rows > 0) guard::multiply_lines<kA>(params, item.batch, row, rows, item.origin.col, tiles);
+    const int rows = line_count<kA>(params);
+    if (item.origin.row >= rows) return;
+    const auto row = [&](int number) { return min(item.origin.row + number, rows - 1); };
+    const Range ks{0, params.matrices[kA].cols};
+    guard::multiply_lines<kA>(params, item.batch, row, item.origin.col, ks, tiles, [&](Coord at, auto sum) {
+      store_output(params, item.batch, item.origin + at, Vector<decltype(sum), 1>{sum});
+    });
   });
 }
 

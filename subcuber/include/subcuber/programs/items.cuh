@@ -17,6 +17,9 @@ constexpr unsigned common_multiple(unsigned x, unsigned y, unsigned tried = 0) {
   return tried && tried % y == 0 ? tried : common_multiple(x, y, tried + x);
 }
 
+// Whether an engine's items are tiles of C's transpose.
+template <class Engine> constexpr bool kTransposesTiles = false;
+
 // A Plan's TileOrder lays the clusters' tiles out as a rectangle, and `unfolded` gives the tile at each place in it.
 template <class Engine>
 struct AllTiles {
@@ -35,7 +38,8 @@ struct LowerTiles {
   int squares;
   unsigned rows, cols;
 
-  SUBCUBER_DEVICE LowerTiles(int m, int) : squares(m / kSquare), rows((squares + 1) / 2 * kDown), cols((squares | 1) * kAcross) {}
+  SUBCUBER_DEVICE LowerTiles(int m, int)
+      : squares(m / kSquare), rows((squares + 1) / 2 * kDown), cols((squares | 1) * kAcross) {}
 
   SUBCUBER_DEVICE Coord unfolded(int row, int col) const {
     Coord square{int(row / kDown + squares / 2), int(col / kAcross)};
@@ -79,7 +83,8 @@ template <class Plan, class Engine, class Visit>
 SUBCUBER_DEVICE void for_each_item(const Params<Plan>& params, const Work& work, unsigned cta, unsigned ctas,
                                    Visit visit) {
   constexpr unsigned kCluster = Engine::kCluster;
-  const typename Plan::template TileOrder<Engine> grid(params.block_m, params.block_n);
+  const Coord block = kTransposesTiles<Engine> ? Coord{params.block_n, params.block_m} : Coord{params.block_m, params.block_n};
+  const typename Plan::template TileOrder<Engine> grid(block.row, block.col);
   const unsigned runs = Plan::kPlanes > 1 ? work.programs * work.planes : work.programs, rank = cta % kCluster;
   const unsigned total = grid.rows * grid.cols * params.batch * runs;
   SUBCUBER_NO_UNROLL for (unsigned number = cta / kCluster; number < total; number += ctas / kCluster) {

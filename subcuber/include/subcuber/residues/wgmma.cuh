@@ -26,7 +26,8 @@ class Wgmma : public hopper::Tiling<unsigned char, kChunkSide, 2 * kChunkSide, k
     }
   }
 
-  SUBCUBER_DEVICE explicit Wgmma(Pipeline& pipeline) : pipeline_(pipeline), warpgroup_(__shfl_sync(~0u, threadIdx.x / 128 - 1, 0)) {}
+  SUBCUBER_DEVICE explicit Wgmma(Pipeline& pipeline)
+      : pipeline_(pipeline), warpgroup_(__shfl_sync(~0u, threadIdx.x / 128 - 1, 0)) {}
 
   SUBCUBER_DEVICE void multiply(unsigned (&sums)[kAccumulators], Operands, int chunks, bool accumulate) {
     const auto issue = [&](bool adds) SUBCUBER_INLINE { issue_stage(sums, adds); };
