@@ -13,7 +13,6 @@ from subcuber.runtime.driver.device import RESERVE_BYTES, Device
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.params import Pointers
 from subcuber.spec import F32, F64, Flag, Problem, Strides
-from subcuber.spec.schedule import Kernel
 
 SEEDS = (1, 2)  # of A and B
 
@@ -63,12 +62,12 @@ class Bench:
         self.workspace.free()
         self.workspace = DeviceBuffer(self.device, size)
 
-    def marked_share(self, kernel: Kernel) -> float:
+    def marked_share(self) -> float:
         """The share of C that the last call's guard left to a classical kernel: 1 if it fell back.
 
         That call must have been a guarded kernel's, on this workspace. If it had panels, this is of the last one.
         """
-        return marked_share(kernel, *self.workspace.read(np.uint64, 2).tolist())
+        return marked_share(*self.workspace.read(np.uint64, 3).tolist())
 
     def count_asymmetric(self) -> int:
         """The elements of a square C that differ from its conjugate transpose's."""

@@ -146,7 +146,7 @@ def _check_whole(loaded: Sequence[_Loaded], bench: Bench) -> None:
 
 def _conclude(each: _Loaded, bench: Bench, output_fault: str | None, data: str) -> None:
     """Records the faults of the call that has just run."""
-    share = bench.marked_share(each.implementation.kernel) if each.implementation.leaves_status else None
+    share = bench.marked_share() if each.implementation.leaves_status else None
     each.result.note_marks(share)
     if (
         each.implementation.is_generated and each.implementation.kernel.variant.gram

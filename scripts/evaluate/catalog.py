@@ -13,6 +13,7 @@ from scripts.evaluate.experiments import (
     schedules,
     shapes,
     sizes,
+    structure,
     tf32,
     workspace,
 )
@@ -21,7 +22,7 @@ from scripts.evaluate.programs import cholesky, converted, layer, training, unch
 EXPERIMENTS = {
     module.EXPERIMENT.name: module.EXPERIMENT
     for module in (
-        *(sizes, levels, promises, errors, guard, workspace, products, tf32),
+        *(sizes, levels, promises, errors, guard, structure, workspace, products, tf32),
         *(cholesky, training, converted, layer, unchanged),
         *(layouts, shapes, random_shapes, schedules, breakdown, compile_time),
     )

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from scripts.evaluate.tensors import builds_for
 from subcuber.kernels.planner import draft_plan
-from subcuber.plan.guard import marked_share
+from subcuber.plan.guard import MOST_OUTLIERS, marked_share
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
 from subcuber.spec import Problem
+
+SAMPLED_LINES = 48
 
 
 def _wide_range(values: Tensor) -> float:
@@ -21,9 +24,10 @@ def _wide_range(values: Tensor) -> float:
 
 
 def _spiked(a: Tensor, share: float) -> Tensor:
-    """In that share of the rows, one element dwarfs the others."""
+    """In that share of the rows, a few elements dwarf the others. They are too many to be set aside as outliers."""
     a, rows = a.clone(), torch.randperm(len(a), device=a.device)[: round(share * len(a))]
-    a[rows, rows % a.shape[1]] *= _wide_range(a)
+    places = (rows[:, None] + torch.arange(MOST_OUTLIERS + 2, device=a.device)) % a.shape[1]
+    a[rows[:, None], places] *= _wide_range(a)
     return a
 
 
@@ -69,5 +73,24 @@ def repaired_share(problem: Problem, device: Device, a: Tensor, b: Tensor, **opt
             launcher, c = Launcher(kernel, problem, device), a.new_empty(problem.m, problem.n)
             workspace = a.new_zeros(launcher.workspace_bytes, dtype=torch.uint8)
             launcher(Pointers(*(each.data_ptr() for each in (a, b, c, workspace))))
-            return marked_share(kernel, *workspace[:16].view(torch.int64).tolist())
+            return marked_share(*workspace[:24].view(torch.int64).tolist())
     return None
+
+
+def sampled_errors(a: Tensor, b: Tensor, result: Tensor, stock: Tensor, roundoff: float) -> dict[str, float]:
+    """Measures the errors on sampled lines, against a classical product in `longdouble`."""
+    finite = a.isfinite().all(dim=1).nonzero()[:, 0]
+    lines = finite[torch.randperm(len(finite), device=a.device)[:SAMPLED_LINES]]
+    left, right, own, theirs = (
+        each.double().cpu().numpy().astype(np.longdouble)
+        for each in (a[lines], b[:, lines], result[lines][:, lines], stock[lines][:, lines])
+    )
+    underflow = torch.finfo(a.dtype).tiny * torch.finfo(a.dtype).eps
+    exact, norm, tiny = left @ right, np.linalg.norm, np.finfo(np.longdouble).tiny
+    bounds = len(b) * (roundoff * (abs(left) @ abs(right)) + underflow) + tiny
+    return {
+        "rel_error": float(norm(own - exact) / norm(exact)),
+        "cublas_error": float(norm(theirs - exact) / norm(exact)),
+        "worst_row_error": float((norm(own - exact, axis=1) / (norm(exact, axis=1) + tiny)).max()),
+        "share_of_element_bound": float((abs(own - exact) / bounds).max()),
+    }

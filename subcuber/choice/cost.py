@@ -21,6 +21,7 @@ LARGEST_TILE_BYTES = 128 * 1024  # of accumulators
 CACHE_LINE_BYTES = 128
 CUBLAS_TILE, CUBLAS_MAX_PADDING = 128, 1.08
 MEASURING_SHARE = 0.85  # of the memory's rate
+LINE_SET = 32  # lines that one CTA measures
 
 
 class Cost(NamedTuple):
@@ -171,10 +172,13 @@ def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, pro
         case Kind.MEASURE:
             views = [(geometry.views[name], geometry.copies(Side(name))) for name in launch.reads]
             size = sum(view.rows * view.cols * copies for view, copies in views) * geometry.problem.dtype.size
-            return Cost(guard=size / (MEASURING_SHARE * profile.memory_rate) + profile.overheads.launch)
+            one_set = geometry.problem.k * (LINE_SET * geometry.problem.dtype.size / profile.overheads.line_set_rate)
+            return Cost(
+                guard=maximum(size / (MEASURING_SHARE * profile.memory_rate), one_set) + profile.overheads.launch
+            )
         case Kind.BALANCE:
             return Cost(guard=profile.overheads.balance)
-        case Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE:
+        case Kind.EQUILIBRATE | Kind.REMEASURE | Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE | Kind.OUTLIERS:
             return Cost(guard=profile.overheads.idle_launch)
         case Kind.REPAIR if not launch.jobs:
             return Cost(guard=profile.overheads.idle_launch)

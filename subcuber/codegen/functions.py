@@ -1,5 +1,6 @@
 """The kernel functions of a generated source: which one runs each launch, and what it calls in the headers."""
 
+from subcuber.codegen.classical import tile_product
 from subcuber.plan.guard import PAIR_TILE
 from subcuber.plan.ir import Kind, Launch, Plan
 from subcuber.spec import KernelFunction
@@ -12,18 +13,32 @@ def _guard(kind: Kind, threads: int, shared_bytes: int = 0, attributes: str = ""
 
 
 GUARD_FUNCTIONS = {
-    **{kind: _guard(kind, 1024) for kind in (Kind.MEASURE, Kind.SAMPLE, Kind.MARK, Kind.BALANCE)},
+    **{
+        kind: _guard(kind, 1024)
+        for kind in (Kind.MEASURE, Kind.EQUILIBRATE, Kind.REMEASURE, Kind.SAMPLE, Kind.MARK, Kind.BALANCE)
+    },
     Kind.PAIR: _guard(Kind.PAIR, 256, 3 * 2 * PAIR_TILE**2, "__launch_bounds__(256, 2)"),
-    Kind.REPAIR: _guard(Kind.REPAIR, 128),
+    Kind.OUTLIERS: _guard(Kind.OUTLIERS, 128),
 }
+REPAIR = _guard(Kind.REPAIR, 0)
 
 
 def function_of(plan: Plan, launch: Launch) -> KernelFunction:
     if launch.kind is Kind.PRODUCT:
         return plan.kernel.engine.function(plan)
-    if plan.kernel.guard and not launch.jobs:
+    if not plan.kernel.guard or launch.jobs:
+        return plan.kernel.encoding.code(plan).job_function(launch)
+    if launch.kind is not Kind.REPAIR:
         return GUARD_FUNCTIONS[launch.kind]
-    return plan.kernel.encoding.code(plan).job_function(launch)
+    product = tile_product(plan.kernel, warp_rows=2, stages=3)
+    headers, callee = (*REPAIR.headers, f"subcuber/{product.header}.cuh"), f"guard::repair<Plan, {product.type}>"
+    return KernelFunction(REPAIR.name, headers, callee, product.threads, product.shared_bytes)
+
+
+def is_gated(plan: Plan, function: KernelFunction) -> bool:
+    """Whether the guard's status may leave it nothing to do. The guard's own functions decide that themselves."""
+    is_guards = function.name == REPAIR.name or function in GUARD_FUNCTIONS.values()
+    return bool(plan.kernel.guard or plan.kernel.variant.is_fallback) and not is_guards
 
 
 def uses_pdl(plan: Plan) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from subcuber.codegen.code import SUMS
 from subcuber.codegen.description import tensor_map_count
-from subcuber.codegen.functions import GUARD_FUNCTIONS, functions_of, uses_pdl
+from subcuber.codegen.functions import functions_of, is_gated, uses_pdl
 from subcuber.codegen.routines import routine_struct
 from subcuber.codegen.tables import PlanTables, constant_name, place_of
 from subcuber.plan import guard
@@ -106,7 +106,8 @@ def _plan_struct(plan: Plan, tables: PlanTables) -> str:
             kSkipsUpper=kernel.skips_upper,
             kFirstSkippingProgram=tables.first_skipping_program,
             kModulus=variant.modulus or 0,
-            kRepairedParts=kernel.guard.repaired_parts if kernel.guard else 0,
+            kRepairs=guard.REPAIR_PARTS in plan.buffers,
+            kEquilibrates=guard.K_EXPONENTS in plan.buffers,
         ),
         *(_guard_members(plan, kernel.guard) if kernel.guard else ()),
         *tables.code.members(),
@@ -135,11 +136,18 @@ def _guard_members(plan: Plan, own: guard.Guard) -> list[str]:
             kLargestNorm=guard.LARGEST_NORM,
             kEvenGap=guard.EVEN_GAP,
         )
-    if own.pairs:
-        bounds += _constants(**{constant_name(name): value for name, value in own.pairs.limits._asdict().items()})
+    named = (own.pairs.limits._asdict() if own.pairs else {}) | (own.fast_time._asdict() if own.fast_time else {})
+    bounds += _constants(**{constant_name(name): value for name, value in named.items()})
+    if own.takes_outliers:
+        span = guard.WIDEST_K_SPANS[precision.scalar.real.size]
+        bounds += _constants(kTermsPerOutlier=guard.TERMS_PER_OUTLIER, kWidestKSpan=span)
     bounds.append(f"using Contents = {own.pairs.contents if own.pairs else 'guard::NoContents'};")
     return bounds + _constants(
-        kChecksPairs=own.pairs is not None, kLargestScale=own.largest_scale or 0, kSquaredNorm=own.scaled_norm**2
+        kChecksPairs=own.pairs is not None,
+        kTakesOutliers=own.takes_outliers,
+        kHasFallback=plan.fallback is not None,
+        kLargestScale=own.largest_scale or 0,
+        kSquaredNorm=own.scaled_norm**2,
     )
 
 
@@ -153,9 +161,9 @@ def _struct(name: str, members: list[str]) -> str:
 
 
 def _definition(function: KernelFunction, plan: Plan) -> str:
-    """With a guard a function waits for the launch ahead. Where there is a fallback, it may then find nothing to do."""
+    """With a guard a function waits for the launch ahead. It may then find nothing to do."""
     attributes = function.attributes or f"__launch_bounds__({function.threads})"
-    is_gated = bool(plan.fallback or plan.kernel.variant.is_fallback) and function not in GUARD_FUNCTIONS.values()
-    start = "  await_turn();\n" * uses_pdl(plan) + "  if (guard::is_switched_off(params, work)) return;\n" * is_gated
+    start = "  await_turn();\n" * uses_pdl(plan)
+    start += "  if (guard::is_switched_off(params, work)) return;\n" * is_gated(plan, function)
     body = f"{start}  {function.callee}(params, work);\n"
     return f"__global__ void {attributes}\n{function.name}({PARAMETERS}) {{\n{body}}}\n"

@@ -84,7 +84,9 @@ class PlanTables:
     def _add_launch(self, launch: Launch) -> Work:
         if not launch.has_blocks:
             sides = [number for number, name in enumerate((A, B)) if name in launch.reads]
-            return Work(0, 0, *((sides[0], len(sides)) if launch.kind is Kind.MEASURE else (0, 0)), 0, 1)
+            return Work(
+                0, 0, *((sides[0], len(sides)) if launch.kind in (Kind.MEASURE, Kind.REMEASURE) else (0, 0)), 0, 1
+            )
         # Every group of planes has the very same jobs and programs, so the source is the same for any number of groups.
         if (key := (id(launch.jobs), id(launch.programs))) not in self._shares:
             self._shares[key] = self._add_rows(launch)

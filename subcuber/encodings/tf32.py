@@ -55,7 +55,7 @@ class Tf32(Native):
         return "f32 rounded to f16, which has the digits of TF32"
 
 
-def _inspect(sizes: np.ndarray, exponents: np.ndarray, norms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _inspect(sizes: np.ndarray, exponents: np.ndarray, norms: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
     """An element keeps its digits unless it is scaled into the subnormals of f16."""
     return np.ones((), bool), np.ldexp(sizes.min(axis=-1, initial=np.inf, where=sizes > 0), exponents) < 2.0**-14
 

@@ -21,13 +21,12 @@ SCHEDULES = PACKAGE / "schedules" if (PACKAGE / "schedules").is_dir() else PACKA
 DEFAULT_SCHEMES = ("winograd", "strassen")
 
 # The native kernel of level 0 that a guard falls back to, by family and the size of a real dtype. It fits the family's
-# card with the least shared memory. Complex types have the same in every family.
+# card with the least shared memory. For the other types no kernel is faster than the guard's own repair.
 FALLBACKS = {
     "volta": {2: "128x256", 4: "256x128", 8: "128x128"},
     "ampere": {2: "128x128", 4: "256x128", 8: "128x128"},
-    "hopper": {2: "cooperative_128x256", 4: "128x256", 8: "128x128"},
+    "hopper": {2: "cooperative_128x256"},
 }
-COMPLEX_FALLBACK = "32x128"
 
 
 @cache
@@ -43,9 +42,9 @@ def built_in_entries() -> tuple[Entry, ...]:
 
 
 @lru_cache(maxsize=64)
-def fallback_kernel(family: str, dtype: DType) -> Kernel:
-    ending = COMPLEX_FALLBACK if dtype.is_complex else FALLBACKS[family][dtype.size]
-    return find_kernel(f"{family}_{dtype}_plain_{ending}").using(is_fallback=True)
+def fallback_kernel(family: str, dtype: DType) -> Kernel | None:
+    ending = None if dtype.is_complex else FALLBACKS[family].get(dtype.size)
+    return find_kernel(f"{family}_{dtype}_plain_{ending}").using(is_fallback=True) if ending else None
 
 
 def classical_kernel(dtype: DType, tf32: bool = False) -> Kernel:

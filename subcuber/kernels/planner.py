@@ -26,10 +26,11 @@ def draft_plan(kernel: Kernel, layouts: Layouts) -> Plan:
     if not (guard := kernel.guard):
         plan = _lowered(kernel, layouts)
         return replace(plan, buffers=plan.buffers | {STATUS: STATUS_BUFFER}) if kernel.variant.is_fallback else plan
-    fallback = draft_plan(fallback_kernel(kernel.schedule.gpu, kernel.dtype).using(gram=kernel.variant.gram), layouts)
-    cheaper = guard.may_measure_on_the_side and balanced(
-        draft_plan(kernel.using(accuracy=None), layouts), kernel, fallback
-    )
+    classical = fallback_kernel(kernel.schedule.gpu, kernel.dtype)
+    fallback = draft_plan(classical.using(gram=kernel.variant.gram), layouts) if classical else None
+    cheaper = None
+    if fallback and guard.may_measure_on_the_side:
+        cheaper = balanced(draft_plan(kernel.using(accuracy=None), layouts), kernel, fallback)
     return cheaper or guarded(_lowered(kernel, layouts), guard, fallback)
 
 

@@ -31,6 +31,7 @@ class Extent(Enum):
     PAIR_N = auto()
     PAIR_K = auto()
     PAIR_WORDS = auto()  # hold a bit for each of PAIR_N columns
+    REPAIR_TILES = auto()  # whose sums over a part of k the workspace holds
     # The stretches of a block's k over which a job that measures sums its squares.
     LONG_STRIPS = auto()
     SHORT_STRIPS = auto()
@@ -52,9 +53,10 @@ class Lifetime(StrEnum):
     CALLER = "caller"  # A, B and C
     PACK = "pack"  # filled when B is packed, and read by any number of calls
     CALL = "call"  # in the workspace, for a whole call
-    # These two follow each other in time, so they share the rest of the workspace.
+    # These three follow each other in time, so they share the rest of the workspace.
     GUARD = "guard"
     PRODUCT = "product"
+    REPAIR = "repair"
 
 
 class Buffer(NamedTuple):

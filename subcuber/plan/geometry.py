@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from subcuber.plan.buffers import BLOCK_EXTENTS, Buffer, Extent, Length, Lifetime
-from subcuber.plan.guard import LONG_STRIP, PAIR_TILE, SAMPLE_PERIOD, SAMPLE_RUN, SHORT_STRIP
+from subcuber.plan.guard import LONG_STRIP, PAIR_TILE, REPAIR_TILE, SAMPLE_PERIOD, SAMPLE_RUN, SHORT_STRIP
 from subcuber.plan.ir import Launch, Plan
 from subcuber.spec import Layout, Problem, Side, Strides, Tile
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where, whole_root
@@ -67,7 +67,9 @@ class Geometry:
         self.regions: dict[str, Region] = {}
         self.pack_bytes = self._lay_out(Lifetime.PACK, 0)
         shared_from = self._lay_out(Lifetime.CALL, 0)
-        ends = [self._lay_out(lifetime, shared_from) for lifetime in (Lifetime.GUARD, Lifetime.PRODUCT)]
+        ends = [
+            self._lay_out(lifetime, shared_from) for lifetime in (Lifetime.GUARD, Lifetime.PRODUCT, Lifetime.REPAIR)
+        ]
         # When the fallback runs, nothing else does, so it takes the same bytes.
         self.workspace_bytes: Number = maximum(*ends, *([self.fallback.workspace_bytes] if self.fallback else []))
 
@@ -126,6 +128,7 @@ class Geometry:
 
     def _known_extents(self) -> dict[Extent, Number]:
         problem, pair_n = self.problem, round_up(self.problem.n, PAIR_TILE)
+        in_operand = minimum(problem.m, problem.n) * problem.k // REPAIR_TILE  # so these tiles add no workspace
         return {
             Extent.ONE: 1,
             Extent.M: problem.m,
@@ -143,6 +146,7 @@ class Geometry:
             Extent.PAIR_N: pair_n,
             Extent.PAIR_K: divide_up(maximum(problem.k, 1), PAIR_TILE * SAMPLE_PERIOD // SAMPLE_RUN) * PAIR_TILE,
             Extent.PAIR_WORDS: pair_n // 32,
+            Extent.REPAIR_TILES: minimum(4 * self.multiprocessors, in_operand),
             Extent.LONG_STRIPS: divide_up(self.block.k, LONG_STRIP),
             Extent.SHORT_STRIPS: divide_up(self.block.k, SHORT_STRIP),
         }

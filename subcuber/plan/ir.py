@@ -121,6 +121,8 @@ class Kind(StrEnum):
     """What a step does, in the order in which they run."""
 
     MEASURE = "measure"
+    EQUILIBRATE = "equilibrate"
+    REMEASURE = "remeasure"
     SAMPLE = "sample"
     PAIR = "pair"
     MARK = "mark"
@@ -130,6 +132,7 @@ class Kind(StrEnum):
     SUM = "sum"
     PRODUCT = "product"
     DECODE = "decode"
+    OUTLIERS = "outliers"
     REPAIR = "repair"
     FALLBACK = "fallback"
 

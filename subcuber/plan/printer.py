@@ -6,13 +6,20 @@ from fractions import Fraction
 
 from subcuber.plan.buffers import A, B, Lifetime
 from subcuber.plan.geometry import Geometry
-from subcuber.plan.guard import FAILURES
+from subcuber.plan.guard import FAILURES, OUTLIERS
 from subcuber.plan.ir import Block, Fallback, Job, Kind, Launch, Plan
 from subcuber.plan.notation import describe_op, describe_sum
 from subcuber.plan.traffic import launch_traffic
 
 LINES = {A: "each row of A", B: "each column of B"}
+NOTES = {
+    Lifetime.PACK: ", in the pack",
+    Lifetime.GUARD: ", reused by the product",
+    Lifetime.REPAIR: ", after the product",
+}
 PURPOSES = {
+    Kind.EQUILIBRATE: "even out A's columns and B's rows by powers of two, if the measures leave any doubt",
+    Kind.REMEASURE: "measure the lines again, if that changed them",
     Kind.SAMPLE: "sample the lines' magnitudes, if the measures leave any row and column in doubt",
     Kind.PAIR: "multiply those samples, to find the rows and columns that meet too little",
     Kind.MARK: "mark the lines that the fast product cannot be trusted with",
@@ -22,6 +29,7 @@ PURPOSES = {
     Kind.SUM: "add up blocks",
     Kind.PRODUCT: "multiply in {0.operand}",
     Kind.DECODE: "decode the products into C, as {0.stored}",
+    Kind.OUTLIERS: "add the outliers' terms to C classically, if there are any",
     Kind.REPAIR: "compute the marked rows and columns of C classically, if there are any",
 }
 
@@ -55,9 +63,9 @@ def _steps(plan: Plan) -> Iterator[str]:
     first_with: dict[tuple[int, int], int] = {}
     for number, step in enumerate(plan.steps):
         if isinstance(step, Fallback):
-            parts, count = plan.kernel.guard and plan.kernel.guard.repaired_parts, len(step.plan.launches)
+            repairs, count = plan.kernel.guard and plan.kernel.guard.fast_time, len(step.plan.launches)
             name = f"launch {number}" if count == 1 else f"launches {number} to {number + count - 1}"
-            share = f"over 1/{parts} of C" if parts else "any line"
+            share = "too much" if repairs else "any line"
             yield f"\n{name}: fall back to {step.plan.kernel.name} for all of C, if {share} is marked"
             continue
         yield f"\nlaunch {number}{_placement(step, plan)}: {_purpose(step, plan)}"
@@ -68,12 +76,15 @@ def _steps(plan: Plan) -> Iterator[str]:
 def _purpose(launch: Launch, plan: Plan) -> str:
     if launch.kind is Kind.MEASURE:
         lines = " and ".join(LINES[name] for name in launch.reads)
-        return f"measure {lines}, and choose a power of two to scale it by"
+        outliers = ", set its few outliers aside" * any(name in OUTLIERS for name in launch.writes)
+        return f"measure {lines}{outliers}, and choose a power of two to scale it by"
     if launch.kind is Kind.SUM and not _additions(launch.jobs):
         return "scale and " * bool(plan.kernel.guard) + "copy the operands, in the layout that the engine reads"
     if launch.kind is Kind.REPAIR and FAILURES in launch.reads:
         return "compute classically any elements that failed" + ", and add up the parts" * bool(launch.jobs)
     purpose = PURPOSES[launch.kind].format(plan.kernel.precision)
+    if launch.kind is Kind.REPAIR and not plan.fallback:
+        return f"{purpose}, or fall back to that for all of C"
     if launch.programs and launch.jobs:
         return f"{purpose}, while spare warps {'also measure' if launch.writes else 'make operands'}"
     return purpose + ", and check each element" * bool(launch.programs and FAILURES in launch.writes)
@@ -132,5 +143,4 @@ def _workspace(geometry: Geometry) -> Iterator[str]:
     yield f"\nworkspace: {describe_bytes(geometry.workspace_bytes)}"
     for name, region in geometry.regions.items():
         lifetime = geometry.plan.buffers[name].lifetime
-        note = {Lifetime.PACK: ", in the pack", Lifetime.GUARD: ", reused by the product"}.get(lifetime, "")
-        yield f"  {name}: {describe_bytes(region.size)}{note}"
+        yield f"  {name}: {describe_bytes(region.size)}{NOTES.get(lifetime, '')}"

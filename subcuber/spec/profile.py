@@ -49,6 +49,7 @@ class Overheads(NamedTuple):
     launch: float
     idle_launch: float
     balance: float
+    line_set_rate: float
     f16_lead: float
     portable_share: float
 

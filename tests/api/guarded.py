@@ -61,7 +61,7 @@ def run(backend, a, b, out=None, **options):
             stack.enter_context(mock.patch.object(interpreter, "mark_lines", recorded))
         result = subcuber.matmul(a, b, out, **options)
     (launcher,) = launchers
-    rows, cols, falls_back = _read_marks(seen[-1], launcher) if backend.on_gpu else (*seen[-1], seen[-1].fall_back)
+    rows, cols, falls_back = _read_marks(seen[-1], launcher) if backend.on_gpu else seen[-1]
     rows, cols = (np.flatnonzero(each.reshape(-1, each.shape[-1]).any(axis=0)).tolist() for each in (rows, cols))
     return Outcome(_on_host(result) if backend.on_gpu else result, rows, cols, falls_back, launcher)
 

@@ -79,7 +79,7 @@ def test_the_guard_goes_by_magnitudes(backend, dtype):
     a, b = normal(dtype, M, 4096), normal(dtype, 4096, N)
     a[::2], b[:, ::2] = a[::2].real, 1j * b[:, ::2].imag  # lines with one part are in doubt, and pass
     a[7], b[:, 31] = a[7] * 1e-9, b[:, 31] * 1e-9
-    a[7, 100], b[3000, 31] = 1j, 1
+    a[7, 100:110], b[3000:3010, 31] = 1j, 1
     outcome = run(backend, a, b)
     assert (outcome.rows, outcome.cols, outcome.falls_back) == ([7], [31], False)
     assert roundoffs(outcome.result, a, b) < 100
@@ -90,9 +90,12 @@ def test_the_guard_goes_by_magnitudes(backend, dtype):
 def test_hostile_data_is_computed_classically_with_beta_once(backend, dtype):
     a, b, c = normal(dtype, M, K), normal(dtype, K, N), normal(dtype, M, N)
     a[:, ::2], b[1::2] = a[:, ::2] * 1e-12, b[1::2] * 1e-12
+    a[::2], b[:, ::2] = np.roll(a[::2], 1, axis=1), np.roll(b[:, ::2], 1, axis=0)  # so that no scales along k help
     outcome = run(backend, a, b)
     assert outcome.falls_back and roundoffs(outcome.result, a, b) < 100
-    np.testing.assert_allclose(run(backend, a, b, c.copy(), beta=2).result, 2 * c + a @ b, rtol=1e-6)
+    np.testing.assert_allclose(
+        run(backend, a, b, c.copy(), beta=2).result, 2 * c + a.astype(complex) @ b, atol=4 * K * dtype.roundoff
+    )
 
 
 @everywhere

@@ -105,7 +105,7 @@ def test_the_operand_is_encoded_once_and_only_one_triangle_is_multiplied(backend
 def test_repaired_lines_are_mirrored_too(backend, beta):
     a, c = np.round(8 * normal(F32, K, N)), np.round(normal(F32, N, N))
     a[5, 300], a[:, 500] = np.nan, 0
-    a[40, 500] = 3  # a lone element that the guard's sample misses
+    a[40:50, 500] = 3  # a few elements that the guard's sample misses
     x = backend.put(a)
     outcome = run(backend, x.T, x, c.copy(), beta=beta, kernel=residue_kernel(F32, "plain_128x256"))
     assert outcome.launcher.plan.kernel.variant.gram and not outcome.falls_back

@@ -138,7 +138,7 @@ def test_an_unaligned_export_takes_any_layout(run, tmp_path):
 def test_an_export_is_guarded_if_it_has_residues_or_is_asked_to_be(run, tmp_path, kernel, options, ending):
     assert run("compile", "--kernel", kernel, "--standalone", *options, "-o", tmp_path)[0] == 0
     assert (tmp_path / "include" / f"{kernel}{ending}.h").exists()
-    assert (tmp_path / "standby.cu").exists() == (kernel == RESIDUES or bool(options))
+    assert ("subcuber_measure" in (tmp_path / "kernel.cu").read_text()) == (kernel == RESIDUES or bool(options))
 
 
 def test_compile_leaves_out_kernels_that_cannot_give_the_accuracy(run):
@@ -154,7 +154,7 @@ def test_compile_leaves_out_kernels_that_cannot_give_the_accuracy(run):
     assert "prints one kernel" in run(*arguments)[2]
     status, out, err = run(*arguments, "--accuracy=element", "--max_workspace=1GB")
     assert status == 0 and out.startswith(f"// {RESIDUES},")
-    assert "--max_workspace is not used" in err and "fallback" in err
+    assert "--max_workspace is not used" in err
 
 
 def test_tune_stores_the_accuracy_that_it_raced(run, fake_gpu, tuning_file, monkeypatch):

@@ -42,7 +42,8 @@ def test_a_kernel_replaces_its_own_files_from_another_release(run, folder):
 
 
 def test_a_guarded_kernel_comes_with_its_fallback(run, tmp_path):
-    name = "hopper_f64_residue_sw_cublas_leaf"
+    name = "ampere_f64_residue_sw_cublas_leaf"
+    assert "fallback" in run("compile", "--kernel", name, "-o", "-")[2]
     (mine := tmp_path / f"{name}.standby.cu").write_text("mine")
     assert run("compile", "--kernel", name, "-o", tmp_path)[0] == 1 and contents(tmp_path) == {mine.name: b"mine"}
     mine.unlink()
@@ -50,7 +51,7 @@ def test_a_guarded_kernel_comes_with_its_fallback(run, tmp_path):
         status, out, _ = run("compile", "--kernel", name, "-o", tmp_path)
         assert (status, out.split()) == (0, [str(tmp_path / f"{name}{end}") for end in (".cubin", ".standby.cubin")])
     files = contents(tmp_path)
-    assert len(files) == 4 and files[mine.name].startswith(b"// hopper_f64_plain_")
+    assert len(files) == 4 and files[mine.name].startswith(b"// ampere_f64_plain_")
     assert b"subcuber_products" in files[f"{name}.standby.cubin"] != files[f"{name}.cubin"]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from subcuber.codegen.functions import GUARD_FUNCTIONS
+from subcuber.codegen.functions import GUARD_FUNCTIONS, REPAIR
 from subcuber.codegen.source import generate_source, plan_declarations
 from subcuber.runtime.compiling.toolchain import OWN_HEADERS
 
@@ -173,7 +173,7 @@ class CpuDevice:
             pending.remove(work := next(each for each in reversed(pending) if each.after.isdisjoint(pending)))
             if work.name == "cublas":
                 self._gemm(**work.details)
-            elif work.name not in {function.name for function in GUARD_FUNCTIONS.values()}:
+            elif work.name not in {function.name for function in (*GUARD_FUNCTIONS.values(), REPAIR)}:
                 blocks = self._sources[work.details["source"]]
                 if blocks.is_fallback == falls_back:
                     blocks.launch(work.name, work.details["params"], work.details["work"])

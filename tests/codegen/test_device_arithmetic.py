@@ -100,14 +100,14 @@ def test_reconstructed_integers_wrap_around(on_cpu, name):
 
 
 @pytest.mark.parametrize("name", [*FLOATS, "tf32"])
-@pytest.mark.parametrize("k", [3, 4, 16, 256, 4096, 10**6])
+@pytest.mark.parametrize("k", [4, 5, 16, 256, 4096, 10**6])
 def test_the_cosine_limits_are_the_manuals(on_cpu, name, k):
     kernel, call = on_cpu(name)
     if name == "tf32":
         needed, aim, steps = 2.01 * math.sqrt(k) * 2.0**-26, 0, 256
     else:
         dtype, aim, steps = kernel.dtype, 1 / 64, 16
-        room = 0.999 * math.sqrt(moduli_of(kernel).product / 2) * dtype.roundoff * (k - 3)
+        room = 0.999 * math.sqrt(moduli_of(kernel).product / 2) * dtype.roundoff * (k - 4)
         needed = min(2.01 * math.sqrt(dtype.parts * k) / room, 2) if room else 2
     clear_angle, in_norm, least_product = call("limits", k, result=np.zeros(3))
     assert 0 < math.acos(min(max(needed, aim), 1)) - clear_angle < 1e-5

@@ -121,7 +121,7 @@ def test_each_kind_of_plan(check, kernel):
         (kernel_of(LEAF, packed_b=True), {"batch": 2}),
         (kernel_of(RESIDUE_CHAIN, packed_b=True, plane_groups=2), {"batch": 2, "shared": "b"}),
         (kernel_of(RESIDUE_LEAF, packed_b=True, plane_groups=2), {"batch": 2}),
-        (kernel_of(RESIDUE_CHAIN), {"transposes": "tn", "batch": 2, "falls_back": True}),
+        (kernel_of("ampere_f32_residue_plain_128x128"), {"transposes": "tn", "batch": 2, "falls_back": True}),
     ],
     ids=lambda value: getattr(value, "name", None) or "-".join(value),
 )

@@ -90,7 +90,10 @@ def test_the_commands_take_it(capsys):
 
 @pytest.mark.parametrize(
     ("dtype", "expected"),
-    [("f32", "encode multiply compute"), ("f64", "measure sample multiply mark encode multiply decode compute fall")],
+    [
+        ("f32", "encode multiply compute"),
+        ("f64", "measure even measure sample multiply mark encode multiply decode add compute"),
+    ],
 )
 def test_explain_says_what_each_launch_of_a_default_call_does(capsys, dtype, expected):
     _, out = output_of(subcuber.cli.main, capsys, "explain", "--m=4096", f"--dtype={dtype}")

@@ -36,7 +36,7 @@ def measured(fake_gpu, monkeypatch):
     def run(statuses, k=256, max_workspace=None):
         def judge_for(self, *_):
             def judge():
-                (ctypes.c_uint64 * 2).from_address(self.workspace.address)[:] = next(remaining)
+                (ctypes.c_uint64 * 3).from_address(self.workspace.address)[:] = (*next(remaining), 256 * 256)
                 return Errors(1, 1.0, 0.0, 1.0, 0, 0.0)
 
             return judge

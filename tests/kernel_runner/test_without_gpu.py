@@ -182,7 +182,8 @@ def test_a_fallback_that_does_not_compile_fails_its_kernel(monkeypatch):
         return Binary(b"", "", was_cached=True)
 
     monkeypatch.setattr(build, "compile_plan", compile_plan)
-    guarded, bare = compile_many([Build(find_kernel(name)) for name in (RESIDUES, KERNEL)], "sm_90a").values()
+    names = ("ampere_f32_residue_plain_128x128", KERNEL)
+    guarded, bare = compile_many([Build(find_kernel(name)) for name in names], "sm_90a").values()
     assert str(guarded) == "no fallback" and isinstance(bare, Binary)
 
 

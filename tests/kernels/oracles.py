@@ -31,9 +31,7 @@ def check_on_gpu(kernel, problem, device, max_workspace=None):
             gemm.prepare(bench.pointers, 0)
             gemm(bench.pointers, 0)
             if generated(kernel).leaves_status:  # a check of elements meets a few that nearly cancel
-                assert bench.marked_share(kernel) <= (0 if kernel.guard else 1e-4), (
-                    "a classical kernel computed some of C"
-                )
+                assert bench.marked_share() <= (0 if kernel.guard else 1e-4), "a classical kernel computed some of C"
             if gram:
                 assert bench.count_asymmetric() == 0
 

@@ -28,17 +28,28 @@ def geometry_of(kernel, size):
 
 @each_size
 @pytest.mark.parametrize(
-    "kernel", [CHAINED.giving(Accuracy.ROW), RESIDUES, RESIDUES.using(plane_groups=7, packed_b=True)]
+    "kernel",
+    [
+        CHAINED.giving(Accuracy.ROW),
+        find_kernel("ampere_f32_residue_plain_128x128"),
+        RESIDUES,
+        RESIDUES.using(plane_groups=7, packed_b=True),
+    ],
 )
 def test_buffers_that_are_in_use_together_lie_apart(kernel, size):
     whole = geometry_of(kernel, size)
-    phases = [(Lifetime.CALL, Lifetime.GUARD), (Lifetime.CALL, Lifetime.PRODUCT), (Lifetime.PACK,)]
-    for geometry, lifetimes in itertools.product((whole, whole.fallback), phases):
+    phases = [
+        *((Lifetime.CALL, each) for each in (Lifetime.GUARD, Lifetime.PRODUCT, Lifetime.REPAIR)),
+        (Lifetime.PACK,),
+    ]
+    for geometry, lifetimes in itertools.product(filter(None, (whole, whole.fallback)), phases):
         end, buffers = 0, geometry.plan.buffers
         for offset, name in sorted(
             (geometry.regions[n].offset, n) for n in buffers if buffers[n].lifetime in lifetimes
         ):
             rows, cols, strides = geometry.views[name]
+            if not rows:
+                continue
             assert offset >= end and offset % 256 == 0, name
             end = (
                 offset + ((size[3] - 1) * strides.batch + rows * cols * buffers[name].planes) * buffers[name].dtype.size

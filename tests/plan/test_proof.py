@@ -24,7 +24,7 @@ BALANCED = derive_plan(
 )
 GROUPED = derive_plan(find_kernel("hopper_f32_residue_sw_kernel_presum_128x256").using(plane_groups=2))
 # GROUPED's launches, after the four of its guard.
-ENCODE, MULTIPLY, ENCODE_REST, MULTIPLY_REST, DECODE = range(4, 9)
+ENCODE, MULTIPLY, ENCODE_REST, MULTIPLY_REST, DECODE = range(6, 11)
 
 
 def changed(items, index, item):
@@ -145,7 +145,7 @@ def test_a_wrong_step_in_a_later_group_fails():
 
 def test_a_group_that_overwrites_operands_still_to_be_read_fails():
     with pytest.raises(ProofError, match="does not hold planes"):
-        prove(in_order(GROUPED, (0, 1, 2, 3, ENCODE, ENCODE_REST, MULTIPLY, MULTIPLY_REST, DECODE, 9, 10)))
+        prove(in_order(GROUPED, (*range(ENCODE), ENCODE, ENCODE_REST, MULTIPLY, MULTIPLY_REST, DECODE, 11, 12)))
 
 
 @pytest.mark.parametrize(
@@ -186,9 +186,10 @@ def test_those_plans_have_every_kind_of_step():
 
 @pytest.mark.parametrize("plan", GUARDED_PLANS[:4], ids=lambda plan: plan.kernel.name)
 def test_the_interpreter_needs_every_step_too(plan):
-    """On clean data, with one row to repair, or with so many that the call falls back."""
+    """On clean data, with one row to repair or so many that the call falls back, with outliers, and uneven along k."""
     a, b = np.random.default_rng(0).standard_normal((2, 300, 300)).astype(plan.kernel.dtype.numpy)
     inputs = [np.where((np.arange(300) < rows)[:, None] & np.eye(300, dtype=bool), np.inf, a) for rows in (0, 1, 200)]
+    inputs += [a + 1000 * np.eye(300, dtype=a.dtype), a * np.where(np.arange(300) % 8, 2**-8, 1).astype(a.dtype)]
     whole = [interpret(plan, each, b) for each in inputs]
     for number in range(len(plan.steps)):
         shorter = in_order(plan, [other for other in range(len(plan.steps)) if other != number])

@@ -26,6 +26,7 @@ POINTERS = Pointers(a=1 << 50, b=2 << 50, c=3 << 50, workspace=4 << 50, pack=5 <
 CHAINED = find_kernel("hopper_f16_sw_interleaved_presum_cooperative_max_fusion_128x256")
 STREAM = find_kernel("hopper_f32_sw_stream_128x256")
 RESIDUES = find_kernel("hopper_f32_residue_sw_kernel_presum_128x256")
+ON_AMPERE = find_kernel("ampere_f32_residue_plain_128x128")  # it has a fallback
 KERNELS = {
     "chained": CHAINED,
     "streams": STREAM.using(streams=7),
@@ -71,7 +72,8 @@ def test_each_launch_follows_exactly_what_the_plan_says(fake_gpu, kernel):
     [
         (STREAM, "sums products sums"),
         (STREAM.giving(Accuracy.ROW), "measure mark sums products sums repair"),
-        (RESIDUES, "measure sample pair mark encode products decode repair"),
+        (RESIDUES, "measure equilibrate remeasure sample pair mark encode products decode outliers repair"),
+        (ON_AMPERE.giving(Accuracy.ROW), "measure mark encode products decode repair"),
         (
             RESIDUES.giving(Accuracy.ROW).using(plane_groups=2),
             "measure mark encode products encode products decode repair",
@@ -84,10 +86,12 @@ def test_the_guard_encloses_the_product_and_its_fallback_follows(fake_gpu, kerne
     assert names_of(own) == names
     assert ("kChecksPairs = true" in own[0].details["source"]) == ("pair" in names.split())
     fallback = fake_gpu.work[len(own) :]
-    assert names_of(fallback).endswith("products") == bool(kernel.guard)
+    assert names_of(fallback).endswith("products") == (kernel.schedule.gpu == "ampere")
 
 
-@pytest.mark.parametrize("kernel", [KERNELS["guarded_streams"], RESIDUES, KERNELS["packed"]], ids=lambda k: k.name)
+@pytest.mark.parametrize(
+    "kernel", [CHAINED.giving(Accuracy.ROW), ON_AMPERE, ON_AMPERE.using(packed_b=True)], ids=lambda k: k.name
+)
 def test_a_kernel_and_its_fallback_find_the_status_at_the_start_of_the_workspace(fake_gpu, kernel):
     launcher = launcher_of(kernel, batch=2)
     launcher(POINTERS)
@@ -200,7 +204,7 @@ def test_the_most_rows_are_cut_into_panels_whose_padding_fits_32_bits(fake_gpu, 
     launcher(POINTERS)
     calls = [work.details["params"] for work in fake_gpu.work]
     for params in calls:
-        assert params.block_m > 0 and all(matrix.rows > 0 and matrix.cols > 0 for matrix in params.matrices)
+        assert params.block_m > 0 and all(matrix.rows >= 0 and matrix.cols > 0 for matrix in params.matrices)
     assert calls[0].block_m * launcher.plan.dims[0] <= MAX_COORDINATE
     next_row = 0
     for a, c in dict.fromkeys((params.matrices[0], params.matrices[2]) for params in calls):

@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch import Tensor
 
 import subcuber
-from scripts.evaluate.data import DATA, repaired_share
+from scripts.evaluate.data import DATA, repaired_share, sampled_errors
 from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, distinct, largest, numbers, where
 from scripts.evaluate.tensors import builds_for, choice_for, normal
 from subcuber.runtime.driver.device import Device
@@ -20,7 +17,6 @@ from subcuber.spec.dtypes import FLOATS
 EVERY_KIND = {Scale.TINY: 1024, Scale.QUICK: 8192, Scale.FULL: 8192}
 OTHER_SIZES = (2048, 4096, 16384)  # for ordinary data in f32 and f64
 ORDINARY = list(DATA)[:3]
-SAMPLED_LINES = 48
 
 
 def steps(scale: Scale, device: Device) -> Iterator[Trial]:
@@ -41,25 +37,8 @@ def _measure(problem: Problem, kinds: Sequence[str], options: dict[str, Any], de
         facts = {"dtype": problem.dtype.name, "m": problem.m, "data": kind} | choice_for(problem, device, **options)
         facts["marked_share"] = repaired_share(problem, device, a, b, **options)
         facts["misplaced_nans"] = (result.isnan() != stock.isnan()).sum().item()
-        rows.append(facts | _errors(a, b, result, stock, problem.dtype.roundoff))
+        rows.append(facts | sampled_errors(a, b, result, stock, problem.dtype.roundoff))
     return rows
-
-
-def _errors(a: Tensor, b: Tensor, result: Tensor, stock: Tensor, roundoff: float) -> dict[str, float]:
-    """Measures the errors on sampled lines, against a classical product in `longdouble`."""
-    finite = a.isfinite().all(dim=1).nonzero()[:, 0]
-    lines = finite[torch.randperm(len(finite), device=a.device)[:SAMPLED_LINES]]
-    left, right, own, theirs = (
-        each.double().cpu().numpy().astype(np.longdouble)
-        for each in (a[lines], b[:, lines], result[lines][:, lines], stock[lines][:, lines])
-    )
-    exact, norm = left @ right, np.linalg.norm
-    return {
-        "rel_error": float(norm(own - exact) / norm(exact)),
-        "cublas_error": float(norm(theirs - exact) / norm(exact)),
-        "worst_row_error": float((norm(own - exact, axis=1) / norm(exact, axis=1)).max()),
-        "share_of_element_bound": float((abs(own - exact) / (len(b) * roundoff * (abs(left) @ abs(right)))).max()),
-    }
 
 
 def _over_cublas(rows: Sequence[Record]) -> list[float]:

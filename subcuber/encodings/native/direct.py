@@ -1,5 +1,6 @@
 """Classical engines that read A and B themselves, in any layout, and walk no table."""
 
+from subcuber.codegen.classical import tile_product
 from subcuber.plan.ir import Plan
 from subcuber.spec import Engine, Family, Kernel, KernelFunction, Layout, Side, Tile
 
@@ -14,7 +15,12 @@ class Direct(Engine):
     tiles: tuple[Tile, ...] = (Tile(32, 128, 16),)
 
     def function(self, plan: Plan) -> KernelFunction:
-        return self.spelled("run_direct", "Direct<Acc>", "programs/direct")
+        product = tile_product(self.kernel, warp_rows=1, stages=2)
+        return self.spelled("run_direct", f"Direct<{product.type}>", "programs/direct", product.header)
+
+    @property
+    def shared_bytes(self) -> int:
+        return tile_product(self.kernel, warp_rows=1, stages=2).shared_bytes
 
     def operand_layout(self, side: Side, layout: Layout) -> Layout:
         return layout

@@ -12,7 +12,7 @@ from subcuber.encodings.residues.lowering import derive_encoded, in_groups
 from subcuber.encodings.residues.model import ResidueMachine
 from subcuber.encodings.residues.moduli import moduli_for, moduli_of
 from subcuber.plan.check.arrays import ArrayMachine, Inputs
-from subcuber.plan.guard import REPAIRED_PARTS, SAMPLE_PERIOD, SAMPLE_RUN, Guard, PairCheck, PairLimits
+from subcuber.plan.guard import SAMPLE_PERIOD, SAMPLE_RUN, Guard, PairCheck, PairLimits, fast_time
 from subcuber.plan.ir import Plan
 from subcuber.spec import I32, U8, Accuracy, DType, Encoding, Engine, Layouts, Planes, Precision, Priority, Request
 from subcuber.spec.profile import FAST_CLOCK, PEAK_MARGIN, Profile, Rates
@@ -43,12 +43,13 @@ class Residues(Encoding):
         if (dtype := kernel.dtype).is_integer:
             return None
         norm = moduli_of(kernel).largest_norm
-        limits = PairLimits(2.01 * math.sqrt(dtype.parts) / (norm * dtype.roundoff), 1.0, -3.0, LEAST_COSINE, 16)
+        limits = PairLimits(2.01 * math.sqrt(dtype.parts) / (norm * dtype.roundoff), 1.0, -4.0, LEAST_COSINE, 16)
         # From this norm on, a line of whole numbers passes the check only with a sum too large to be exact anyway.
         large = round(SAMPLE_PERIOD / SAMPLE_RUN / LEAST_COSINE / (2 * dtype.roundoff))
         contents = f"residues::Contents<Plan, {large.bit_length() - 1}>"
         pairs = PairCheck(limits, partial(_inspect, float(large)), contents, "subcuber/residues/contents.cuh")
-        return Guard(norm, 2, None, REPAIRED_PARTS, pairs if kernel.accuracy is Accuracy.ELEMENT else None)
+        checks = kernel.accuracy is Accuracy.ELEMENT
+        return Guard(norm, 2, None, fast_time(kernel), pairs if checks else None, takes_outliers=checks)
 
     def engine(self, kernel: Kernel) -> Engine:
         if kernel.schedule.family is Family.CUBLAS_LEAF:
@@ -97,10 +98,11 @@ def _may_win(dtype: DType, profile: Profile) -> bool:
 
 
 def _inspect(
-    large: float, sizes: np.ndarray, exponents: np.ndarray, norms: np.ndarray
+    large: float, sizes: np.ndarray, exponents: np.ndarray, norms: np.ndarray, span: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """residues/contents.cuh says why one-hot lines, and some lines of whole numbers, are not trusted."""
-    rounds_whole = (exponents < 0) & (norms < np.ldexp(large, exponents)) & (sizes == np.rint(sizes)).all(axis=-1)
+    is_whole = (sizes == np.rint(sizes)).all(axis=-1)
+    rounds_whole = is_whole & (exponents < span) & (norms < np.ldexp(large, exponents + span))
     return (np.count_nonzero(sizes, axis=-1) > 1) & ~rounds_whole, np.ones((), bool)
 
 

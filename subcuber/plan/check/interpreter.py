@@ -14,10 +14,12 @@ from subcuber.plan.check.marking import (
     failed_pairs,
     mark_lines,
     measure_lines,
+    pairs_in_doubt,
     sample_lines,
     times_power_of_two,
 )
-from subcuber.plan.guard import A_MAGNITUDES, COLUMN_MEASURES, FAILURES, MEASURES, ROW_MEASURES
+from subcuber.plan.check.structure import find_outliers, k_exponents, outlier_terms
+from subcuber.plan.guard import A_MAGNITUDES, COLUMN_MEASURES, FAILURES, K_EXPONENTS, MEASURES, ROW_MEASURES
 from subcuber.plan.ir import Fallback, Kind, Launch, Plan, Step
 
 
@@ -52,6 +54,8 @@ class _Interpreter:
         kernel = plan.kernel
         self._machines = [kernel.encoding.machine(plan, self._inputs, plane) for plane in range(kernel.planes.total)]
         self._found: dict[str, Any] = {}  # what the guard's steps have left in their buffers
+        self._rests = {A: a, B: b.mT}  # each side's lines without their outliers
+        self._has_outliers = False
         by_machines = [step for step in plan.launches if step.has_blocks or not kernel.guard]
         self._writers = [step for step in by_machines if C in step.targets]
         self.marks: Marks | None = None
@@ -70,7 +74,17 @@ class _Interpreter:
             case Launch(Kind.MEASURE) if kernel.guard:
                 for name, side, lines in zip(MEASURES, (A, B), (self._a, self._b.mT), strict=True):
                     if name in step.writes:
-                        self._scale(name, side, measure_lines(lines, kernel.guard))
+                        if kernel.guard.takes_outliers and (outliers := find_outliers(lines, kernel.guard)).any():
+                            self._rests[side], self._has_outliers = np.where(outliers, 0, lines), True
+                        self._scale(name, side, measure_lines(self._rests[side], kernel.guard))
+            case Launch(Kind.EQUILIBRATE) if kernel.guard and kernel.guard.pairs:
+                has_doubt = pairs_in_doubt(*self._measures(), kernel.guard.pairs.limits).any()
+                found[K_EXPONENTS] = k_exponents(*self._measures(), kernel.guard) if has_doubt else np.zeros(1, int)
+            case Launch(Kind.REMEASURE) if kernel.guard:
+                exponents = self._read(K_EXPONENTS)
+                for name, side, sign in zip(MEASURES, (A, B), (1, -1), strict=True) if exponents.any() else ():
+                    lines = np.where((self._read(name).angles == np.inf)[..., None], np.nan, self._rests[side])
+                    self._scale(name, side, measure_lines(lines, kernel.guard, sign * exponents))
             case Launch(Kind.SAMPLE) if kernel.guard and kernel.guard.pairs:
                 found[A_MAGNITUDES] = sample_lines(*self._measures(), kernel.guard.pairs.limits)
             case Launch(Kind.PAIR):
@@ -83,8 +97,13 @@ class _Interpreter:
                 self._scale(ROW_MEASURES, A, balance_lines(self._a, kernel, shapes[A][0]))
                 self._scale(COLUMN_MEASURES, B, balance_lines(self._b.mT, kernel, shapes[B][1]))
                 self.marks = mark_lines(*self._measures(), None, kernel)
+            case Launch(Kind.OUTLIERS):
+                if self._has_outliers:
+                    self.c = self.c + outlier_terms(self._a, self._rests[A], self._b, self._rests[B].mT)
             case Launch(Kind.REPAIR) if kernel.guard:
-                if self.marks and not falls_back and (marked := self.marks.elements).any():
+                if falls_back and not self._plan.fallback:
+                    self.c = self._a @ self._b
+                elif self.marks and not falls_back and (marked := self.marks.elements).any():
                     self.c = np.where(marked, self._a @ self._b, self.c)
             case Launch() if not falls_back:
                 for plane in step.planes:

@@ -10,7 +10,6 @@ from subcuber.plan.guard import (
     EVEN_GAP,
     LARGEST_NORM,
     LEAST_LENGTH,
-    REPAIRED_PARTS,
     SAMPLE_PERIOD,
     SAMPLE_RUN,
     Guard,
@@ -47,15 +46,11 @@ class Samples(NamedTuple):
 class Marks(NamedTuple):
     rows: np.ndarray
     cols: np.ndarray
+    fall_back: bool = False
 
     @property
     def elements(self) -> np.ndarray:
         return self.rows[..., :, None] | self.cols[..., None, :]
-
-    @property
-    def fall_back(self) -> bool:
-        m, n = self.rows.shape[-1], self.cols.shape[-1]
-        return bool(self.rows.sum() * n + self.cols.sum() * m > self.rows.size * n // REPAIRED_PARTS)
 
 
 def times_power_of_two(values: np.ndarray, exponents: np.ndarray) -> np.ndarray:
@@ -66,10 +61,16 @@ def times_power_of_two(values: np.ndarray, exponents: np.ndarray) -> np.ndarray:
     return result
 
 
-def measure_lines(lines: np.ndarray, guard: Guard) -> Measures:
-    """Lines run along the last axis."""
-    # A complex line is measured as a real one of twice the length. That understates how even its magnitudes are.
-    sizes = np.abs(np.concatenate([lines.real, lines.imag], axis=-1) if np.iscomplexobj(lines) else lines)
+def _sizes(lines: np.ndarray) -> np.ndarray:
+    """A complex line is measured as a real one of twice the length. That understates how even its magnitudes are."""
+    return np.abs(np.concatenate([lines.real, lines.imag], axis=-1) if np.iscomplexobj(lines) else lines)
+
+
+def measure_lines(lines: np.ndarray, guard: Guard, k_exponents: np.ndarray | None = None) -> Measures:
+    """Lines run along the last axis. `k_exponents` first scale each place in them."""
+    span = 0 if k_exponents is None else int(abs(k_exponents).max())
+    contents = _sizes(lines)
+    sizes = _sizes(times_power_of_two(lines, k_exponents)) if k_exponents is not None else contents
     k, bias = sizes.shape[-1], 1 - np.finfo(sizes.dtype).minexp
     largest = sizes.max(axis=-1, initial=0)
     windows = (np.frexp(largest)[1] - 1 + bias) // DIGIT_BITS
@@ -82,18 +83,22 @@ def measure_lines(lines: np.ndarray, guard: Guard) -> Measures:
     growth = (np.frexp(guard.scaled_norm**2 / squares)[1] - 1) // 2
     if guard.largest_scale is not None:
         is_usual &= shifts + growth >= -guard.largest_scale
+    if span:
+        is_usual &= abs(shifts + growth) + span < bias
     norms = (np.ldexp(np.sqrt(squares), growth) * (1 + SLACK)).astype(np.float32)
     if guard.pairs:
-        is_trusted, loses_digits = guard.pairs.inspect(sizes, shifts + growth, norms)
+        is_trusted, loses_digits = guard.pairs.inspect(contents, shifts + growth, norms, span)
         is_usual &= is_trusted
     exponents = np.where(is_usual, shifts + growth, 0)
     angles = np.arccos(total / np.sqrt(squares * max(k, 1))) + SLACK
     return Measures(
-        times_power_of_two(np.where(is_usual[..., None], lines, 0), exponents[..., None]),
+        times_power_of_two(
+            np.where(is_usual[..., None], lines, 0), exponents[..., None] + (k_exponents if span else 0)
+        ),
         exponents,
         norms,
-        np.where(is_usual, angles, np.where(largest == 0, -np.inf, np.inf)),
-        tuple(np.any(part, axis=-1) for part in np.split(sizes, 1 + np.iscomplexobj(lines), axis=-1)),
+        np.where(is_usual, angles, np.where(contents.any(axis=-1), np.inf, -np.inf)),
+        tuple(np.any(part, axis=-1) for part in np.split(contents, 1 + np.iscomplexobj(lines), axis=-1)),
         np.broadcast_to(loses_digits, largest.shape),
     )
 
@@ -117,12 +122,17 @@ def balance_lines(lines: np.ndarray, kernel: Kernel, apart: int) -> Measures:
     return Measures(np.ldexp(lines, exponents[..., None]), exponents, np.ldexp(norms, exponents), angles)
 
 
+def pairs_in_doubt(rows: Measures, cols: Measures, limits: PairLimits) -> np.ndarray:
+    """The pairs whose cosine the angles do not show to be large enough."""
+    cosine = max(limits.needed_cosine(rows.scaled.shape[-1]), limits.least_cosine)
+    angles = rows.angles[..., :, None] + cols.angles[..., None, :]
+    is_wide = np.isfinite(angles) & (angles > math.acos(min(cosine, 1)) - SLACK)
+    return is_wide & (rows.loses_digits[..., :, None] | cols.loses_digits[..., None, :])
+
+
 def sample_lines(rows: Measures, cols: Measures, limits: PairLimits) -> Samples:
-    """Finds the pairs whose cosine the angles do not show to be large enough, and if any, samples the lines."""
-    k, angles = rows.scaled.shape[-1], rows.angles[..., :, None] + cols.angles[..., None, :]
+    k, in_doubt = rows.scaled.shape[-1], pairs_in_doubt(rows, cols, limits)
     needed = limits.needed_cosine(k)
-    in_doubt = np.isfinite(angles) & (angles > math.acos(min(max(needed, limits.least_cosine), 1)) - SLACK)
-    in_doubt &= rows.loses_digits[..., :, None] | cols.loses_digits[..., None, :]
     least = max(needed, limits.least_cosine * SAMPLE_RUN / SAMPLE_PERIOD) * limits.magnitude_steps**2 * k
     a, b = (_sampled_parts(lines, limits) if in_doubt.any() else [] for lines in (rows, cols))
     return Samples(in_doubt, least, a, b)
@@ -143,14 +153,18 @@ def mark_lines(rows: Measures, cols: Measures, failures: np.ndarray | None, kern
     guard = kernel.guard
     assert guard
     batch = np.broadcast_shapes(rows.angles.shape[:-1], cols.angles.shape[:-1])
-    found = [Marks(rows.angles == np.inf, cols.angles == np.inf), Marks(*[np.zeros((*batch, 1), bool)] * 2)]
+    none = np.zeros((*batch, 1), bool)
+    found = [Marks(rows.angles == np.inf, cols.angles == np.inf), Marks(none, none)]
     if failures is not None:
         found.append(_blamed(failures))
     if guard.largest_scale is not None:
         found.append(_too_large(rows, cols, kernel, guard))
-    marks = Marks._make(reduce(np.logical_or, side) for side in zip(*found, strict=True))
-    marks_all = not guard.repaired_parts and (marks.rows.any() or marks.cols.any())
-    return Marks(marks.rows | marks_all, marks.cols | marks_all)
+    of_a, of_b = reduce(np.logical_or, (x.rows for x in found)), reduce(np.logical_or, (x.cols for x in found))
+    m, n, k = of_a.shape[-1], of_b.shape[-1], rows.scaled.shape[-1]
+    share = guard.fast_time.repaired_share(m, n, k) if guard.fast_time else 0
+    falls_back = bool(of_a.sum() * n + of_b.sum() * m > int(of_a.size * n * share))
+    marks_all = falls_back and not guard.fast_time
+    return Marks(of_a | marks_all, of_b | marks_all, falls_back)
 
 
 def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from subcuber.errors import ProofError
 from subcuber.plan.buffers import A, B, C
-from subcuber.plan.guard import Guard
+from subcuber.plan.guard import K_EXPONENTS, Guard
 from subcuber.plan.ir import Block, Combine, Job, Kind, Launch, Plan, Product, Program, Scope, Slot
 
 Place = Block | Slot | str  # the guard's steps take whole buffers
@@ -55,9 +55,14 @@ def _check_guard(plan: Plan, guard: Guard, earlier: list[set[int]]) -> None:
     for number, launch in list(enumerate(plan.launches))[ahead:]:
         if launch.has_blocks and numbers.get(Kind.BALANCE if ahead else Kind.MARK) not in earlier[number]:
             raise ProofError(f"launch {number} may run before the guard's marks are known")
-    ending = [Kind.REPAIR, Kind.FALLBACK] if guard.repaired_parts else [Kind.FALLBACK]
-    if [step.kind for step in plan.steps[-len(ending) :]] != ending:
+    kinds = [step.kind for step in plan.steps]
+    ending = [Kind.REPAIR] + [Kind.FALLBACK] * bool(plan.fallback) if guard.fast_time else [Kind.FALLBACK]
+    if kinds[-len(ending) :] != ending:
         raise ProofError("marked lines are not repaired")
+    if guard.takes_outliers and kinds[-len(ending) - 1] is not Kind.OUTLIERS:
+        raise ProofError("the outliers' terms are not added to C")
+    if K_EXPONENTS in plan.buffers and kinds[1:3] != [Kind.EQUILIBRATE, Kind.REMEASURE]:
+        raise ProofError("the lines are not measured again once they are equilibrated")
     operands = (term.source for op in plan.ops() if isinstance(op, Product) for term in (*op.a, *op.b))
     if any(block.buffer in (A, B) and not (ahead and block.is_in_first_lines) for block in operands):
         raise ProofError("a product reads A or B in place, where the guard's scales cannot apply")

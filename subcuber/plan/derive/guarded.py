@@ -6,20 +6,25 @@ from subcuber.plan.buffers import A, B, Buffer, C, Extent, Length, Lifetime
 from subcuber.plan.guard import (
     A_MAGNITUDES,
     B_MAGNITUDES,
-    COLUMN_MEASURES,
     FAILURES,
+    K_EXPONENTS,
     MARK_ROWS,
     MARKS,
     MEASURE_WORDS,
     MEASURES,
-    ROW_MEASURES,
+    MOST_OUTLIERS,
+    OUTLIERS,
+    REPAIR_COUNTS,
+    REPAIR_PARTS,
+    REPAIR_TILE,
     SCALES,
     STATUS,
     STATUS_WORDS,
     Guard,
 )
-from subcuber.plan.ir import Fallback, Kind, Launch, Plan
-from subcuber.spec import I32, U8, Layout, Side
+from subcuber.plan.ir import Fallback, Kind, Launch, Plan, Step
+from subcuber.spec import I32, U8, DType, Kernel, Layout, Side
+from subcuber.spec.dtypes import I8
 
 
 def _fixed(count: int) -> Length:
@@ -51,26 +56,54 @@ def scale_buffers(plan: Plan) -> dict[str, Buffer]:
     return dict(zip(SCALES, (rows, cols), strict=True))
 
 
-def guarded(plan: Plan, guard: Guard, fallback: Plan) -> Plan:
+def _repair_buffers(scalar: DType) -> dict[str, Buffer]:
+    tiles = _each(Extent.REPAIR_TILES)
+    return {
+        REPAIR_COUNTS: Buffer(I32, tiles, _fixed(1), Lifetime.CALL, None),
+        REPAIR_PARTS: Buffer(scalar, tiles, _fixed(REPAIR_TILE // scalar.parts), Lifetime.REPAIR, None),
+    }
+
+
+def _line_buffers(names: tuple[str, str], words: int, kernel: Kernel, is_aliased: bool) -> dict[str, Buffer]:
+    """So many words for each row of A, and for each column of B."""
+    rows = Buffer(I32, _each(Extent.M), _fixed(words), Lifetime.CALL, Side.A)
+    lifetime = Lifetime.PACK if kernel.variant.packed_b else Lifetime.CALL
+    cols = Buffer(I32, _each(Extent.N), _fixed(words), lifetime, Side.B, alias=names[0] if is_aliased else None)
+    return dict(zip(names, (rows, cols), strict=True))
+
+
+def guarded(plan: Plan, guard: Guard, fallback: Plan | None) -> Plan:
+    """With no `fallback`, the repair computes all of C where the call falls back."""
     kernel, is_packed = plan.kernel, plan.kernel.variant.packed_b
-    column_lifetime = Lifetime.PACK if is_packed else Lifetime.CALL
     scales = {} if guard.largest_scale is None else scale_buffers(plan)
+    is_aliased = kernel.skips_upper and not scales  # B's columns are A's rows
+    outliers = _line_buffers(OUTLIERS, MOST_OUTLIERS, kernel, is_aliased) if guard.takes_outliers else {}
+    # A pack was encoded before A was known, and a Gram matrix's operands are even already.
+    equilibrates = guard.takes_outliers and not (is_packed or kernel.variant.gram)
+    exponents = Buffer(I8, _fixed(1), Length(plan.dims[1], Extent.BLOCK_K), Lifetime.CALL, None)
+    along_k = {K_EXPONENTS: exponents} if equilibrates else {}
     buffers = {
         STATUS: STATUS_BUFFER,
-        ROW_MEASURES: Buffer(I32, _each(Extent.M), _fixed(MEASURE_WORDS), Lifetime.CALL, Side.A),
-        COLUMN_MEASURES: Buffer(I32, _each(Extent.N), _fixed(MEASURE_WORDS), column_lifetime, Side.B),
+        **_line_buffers(MEASURES, MEASURE_WORDS, kernel, is_aliased),
         MARKS: Buffer(I32, _fixed(MARK_ROWS), _each(Extent.LINES), Lifetime.CALL, Side.C),
         **scales,
+        **outliers,
+        **along_k,
         **(_pair_buffers(kernel.dtype.parts) if guard.pairs else {}),
+        **(_repair_buffers(kernel.precision.scalar) if guard.fast_time else {}),
     }
-    sides, state, samples = 1 if is_packed else 2, (STATUS, MARKS), (A_MAGNITUDES, B_MAGNITUDES)
-    before = [Launch(Kind.MEASURE, reads=(A, B)[:sides], writes=(*MEASURES[:sides], *list(scales)[:sides], *state))]
-    if kernel.skips_upper and not scales:  # B's columns are A's rows
-        buffers[COLUMN_MEASURES] = buffers[COLUMN_MEASURES]._replace(alias=ROW_MEASURES)
-        before = [before[0]._replace(reads=(A,))]
+    of_a, of_b = ([names[side] for names in (MEASURES, tuple(scales), tuple(outliers)) if names] for side in (0, 1))
+    state, samples = (STATUS, MARKS), (A_MAGNITUDES, B_MAGNITUDES)
+    measured = (A,) if is_packed or is_aliased else (A, B)
+    before = [Launch(Kind.MEASURE, reads=measured, writes=(*of_a, *(() if is_packed else of_b), *state))]
+    if equilibrates:
+        before += [
+            Launch(Kind.EQUILIBRATE, reads=(A, B, *MEASURES), writes=(K_EXPONENTS, STATUS)),
+            Launch(Kind.REMEASURE, reads=(A, B, K_EXPONENTS, STATUS), writes=MEASURES),
+        ]
     if guard.pairs:
         before += [
-            Launch(Kind.SAMPLE, reads=(A, B, *MEASURES), writes=(*samples, STATUS)),
+            Launch(Kind.SAMPLE, reads=(A, B, *MEASURES, *along_k), writes=(*samples, STATUS)),
             Launch(Kind.PAIR, reads=(*samples, *MEASURES, *state), writes=(FAILURES, MARKS)),
         ]
     before.append(Launch(Kind.MARK, reads=(*MEASURES, *[FAILURES] * bool(guard.pairs), *state), writes=state))
@@ -79,14 +112,16 @@ def guarded(plan: Plan, guard: Guard, fallback: Plan) -> Plan:
     def delayed(launch: Launch) -> Launch:
         """A launch on another stream that waited for nothing must now wait for the guard."""
         after = launch.after or ((-1,) if launch.stream else ())
-        reads = (*launch.reads, *consulted, *state)
+        reads = (*launch.reads, *consulted, *along_k, *state)
         return launch._replace(after=tuple(number + len(before) for number in after), reads=reads)
 
-    repair = [Launch(Kind.REPAIR, reads=(A, B, *state), writes=(C,))] if guard.repaired_parts else []
-    measure_b = Launch(Kind.MEASURE, reads=(B,), writes=(COLUMN_MEASURES, *list(scales)[1:]))
-    return replace(
-        plan,
-        buffers=plan.buffers | buffers,
-        steps=(*before, *map(delayed, plan.launches), *repair, Fallback(fallback)),
-        packing=(measure_b, *(each._replace(reads=consulted[1:]) for each in plan.packing)) if is_packed else (),
-    )
+    steps: list[Step] = [*before, *map(delayed, plan.launches)]
+    if outliers:
+        steps.append(Launch(Kind.OUTLIERS, reads=(A, B, C, *MEASURES, *outliers, *state), writes=(C,)))
+    if guard.fast_time:
+        steps.append(Launch(Kind.REPAIR, reads=(A, B, *state), writes=(C,)))
+    if fallback:
+        steps.append(Fallback(fallback))
+    measure_b = Launch(Kind.MEASURE, reads=(B,), writes=tuple(of_b))
+    packing = (measure_b, *(each._replace(reads=consulted[1:]) for each in plan.packing)) if is_packed else ()
+    return replace(plan, buffers=plan.buffers | buffers, steps=tuple(steps), packing=packing)

@@ -61,8 +61,8 @@ def run(backend, a, b, out=None, **options):
     assert launcher.plan.kernel.encoding is HALVES
     if not backend.on_gpu:
         return Outcome(result, np.mean(seen), launcher)
-    counts = seen[-1][:16].cpu().numpy().view(np.uint64).tolist()
-    return Outcome(result.cpu().numpy(), marked_share(launcher.plan.kernel, *counts), launcher)
+    counts = seen[-1][:24].cpu().numpy().view(np.uint64).tolist()
+    return Outcome(result.cpu().numpy(), marked_share(*counts), launcher)
 
 
 def exact(a, b):

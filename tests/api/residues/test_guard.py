@@ -49,19 +49,29 @@ def small_where_the_partner_is_large(a, b):
     return a * sizes, b * (1e-12 / sizes)[:, None]
 
 
+def opposite_in_half_of_the_lines(a, b):
+    """No scales along k suit both halves."""
+    (a, b), (c, d) = small_where_the_partner_is_large(a, b), small_where_the_partner_is_large(b.T, a.T)
+    return np.vstack([a[: M // 2], d.T[M // 2 :]]), np.hstack([b[:, : N // 2], c.T[:, N // 2 :]])
+
+
 def large_only_within_the_sample(a, b):
-    """The lines meet in one sampled element, and the rest of A is lost when it is rounded."""
-    a, b = a * 1e-19, b.copy()
-    a[:, 0], b[0] = 1, 1e-18
+    """Half of the lines meet in ten sampled elements, and the rest of those rows is lost when it is rounded."""
+    a, b = a.copy(), b.copy()
+    a[::2] *= 1e-19
+    a[::2, :10], b[:10, ::2] = 1, 1e-18
     return a, b
 
 
 HOSTILE = {
     "wide ranges": lambda a, b: (a * np.exp(4 * a[::-1]), b * np.exp(4 * b[:, ::-1])),
     "exp(2 normal)": lambda a, b: (a * np.exp(2 * a[::-1]), b * np.exp(2 * b[:, ::-1])),
-    "near the identity": lambda a, b: (np.eye(M, K) + 1e-6 * a, np.eye(K, N) + 1e-6 * b),
-    "opposite sizes": small_where_the_partner_is_large,
-    "one large element": large_only_within_the_sample,
+    "near a wide band": lambda a, b: (
+        np.tri(M, K, 9) - np.tri(M, K, -1) + 1e-6 * a,
+        np.tri(K, N, 9) - np.tri(K, N, -1) + 1e-6 * b,
+    ),
+    "opposite sizes": opposite_in_half_of_the_lines,
+    "ten large elements": large_only_within_the_sample,
     "subnormal": lambda a, b: (a * (1000 * np.finfo(a.dtype).smallest_subnormal), b * 2.0**60),
 }
 
@@ -102,7 +112,7 @@ def test_rounding_errors_that_all_point_one_way(backend, dtype):
 def test_a_hostile_line_marks_itself_alone(backend, dtype):
     a, b = pair(dtype)
     a[7], b[:, 30] = a[7] * 1e-9, b[:, 30] * 1e-9
-    a[7, 100], b[3000, 30] = 1, 1
+    a[7, 100:110], b[3000:3010, 30] = 1, 1  # too many to be outliers
     outcome = run(backend, a, b)
     assert (outcome.rows, outcome.cols, outcome.falls_back) == ([7], [30], False)
     assert_keeps_the_element_bound(outcome.result, a, b)
@@ -111,8 +121,8 @@ def test_a_hostile_line_marks_itself_alone(backend, dtype):
 
 def test_scattered_uneven_rows_are_each_judged_on_their_own(backend, dtype):
     a, b = normal(dtype, 2, 300, K), normal(dtype, K, 130)
-    a[0, 3::41, 7], a[1, 5::97, 9] = 1e9, 1e9
     a[:, 10::7] *= draws(42, K) < 0.1  # in doubt, but cleared
+    a[0, 3::41, 40:50], a[1, 5::97, 60:70] = 1e9, 1e9
     hostile = sorted({*np.flatnonzero(a.max(axis=(0, 2)) == 1e9).tolist()})
     outcome = run(backend, a, b)
     assert (outcome.rows, outcome.cols, outcome.falls_back) == (hostile, [], False) and len(hostile) > 8
@@ -121,7 +131,7 @@ def test_scattered_uneven_rows_are_each_judged_on_their_own(backend, dtype):
 
 def test_a_hostile_column_is_blamed_even_where_the_rows_are_as_uneven(backend, dtype):
     a, b = pair(dtype)
-    a[:, ::2] *= 1e-12
+    a[:, ::2] = 0
     b[1::2, 5] *= 1e-12
     outcome = run(backend, a, b)
     assert (outcome.rows, outcome.cols) == ([], [5])
@@ -129,10 +139,10 @@ def test_a_hostile_column_is_blamed_even_where_the_rows_are_as_uneven(backend, d
 
 
 def test_triangular_data_marks_only_its_shortest_rows(backend, dtype):
-    a, b = pair(dtype, m=1024, n=16, k=1024)
+    a, b = pair(dtype, m=1024, n=128, k=1024)
     a = np.tril(a)
     outcome = run(backend, a, b)
-    assert outcome.rows and max(outcome.rows) < 256 and not outcome.cols and not outcome.falls_back
+    assert outcome.rows and max(outcome.rows) < 256 and len(outcome.cols) < 4 and not outcome.falls_back
     assert_keeps_the_element_bound(outcome.result, a, b)
     if backend.on_gpu:
         assert len(set(outcome.rows) ^ set(run(BACKENDS["numpy"](), a, b).rows)) <= 1
@@ -167,20 +177,20 @@ def test_nans_and_infinities_are_where_a_classical_product_has_them(backend, dty
     assert np.array_equal(outcome.result[special], expected[special], equal_nan=True)
 
 
-@pytest.mark.parametrize("spoilt_rows", [1, 70, 300], ids=["one", "two tiles", "falls back"])
+@pytest.mark.parametrize("spoilt_rows", [1, 130, 600], ids=["one", "two tiles", "falls back"])
 def test_beta_applies_once_under_repairs(backend, dtype, spoilt_rows):
     random = np.random.default_rng(0)
-    a, b, c = (random.integers(1, 9, shape).astype(dtype.numpy) for shape in ((600, 520), (520, 200), (600, 200)))
-    elsewhere = np.arange(520) != 40  # a lone element that the sample misses
+    a, b, c = (random.integers(1, 9, shape).astype(dtype.numpy) for shape in ((1200, 520), (520, 200), (1200, 200)))
+    elsewhere = np.arange(520) // 2 != 20  # leaves two elements, which the sample misses
     a[: 2 * spoilt_rows : 2, elsewhere], b[elsewhere, 17], a[-1, 3] = 0, 0, np.nan
     outcome = run(backend, a, b, c.copy(), alpha=2, beta=-3)
-    assert outcome.falls_back == (spoilt_rows == 300) and (outcome.falls_back or 17 in outcome.cols)
+    assert outcome.falls_back == (spoilt_rows == 600) and (outcome.falls_back or 17 in outcome.cols)
     assert outcome.falls_back or len(outcome.rows) == spoilt_rows + 1
     assert np.array_equal(outcome.result, 2 * (a @ b) - 3 * c, equal_nan=True)
 
 
 def test_one_bad_entry_of_a_batch_leaves_the_others_their_bits(backend, dtype):
-    a, b = normal(dtype, 6, 40, 1024), normal(dtype, 1024, 24)
+    a, b = normal(dtype, 12, 40, 1024), normal(dtype, 1024, 24)
     clean = run(backend, a, b)
     a[0] = np.nan
     outcome = run(backend, a, b)

@@ -31,7 +31,7 @@ def test_elements_that_rounding_drops_add_up_to_no_more_than_the_bound(backend, 
 @pytest.mark.parametrize("factor", [0.9, 1.25])
 def test_a_pair_passes_just_above_the_manuals_cosine_and_fails_just_below(backend, dtype, k, factor):
     """The first row meets each column only in the first element of k, which is sampled."""
-    room = moduli_for(dtype).largest_norm * dtype.roundoff * (k - 3)
+    room = moduli_for(dtype).largest_norm * dtype.roundoff * (k - 4)
     cosine = factor * max(2.01 * math.sqrt(dtype.parts * k) / room, 1 / 256)
     a, b = np.ones((8, k)), np.ones((k, 8))
     a[0, k // 2 :] = b[: k // 2] = 0

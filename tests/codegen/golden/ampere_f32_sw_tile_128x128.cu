@@ -102,7 +102,8 @@ struct Plan : Buffers {
   static constexpr bool kSkipsUpper = false;
   static constexpr int kFirstSkippingProgram = -1;
   static constexpr int kModulus = 0;
-  static constexpr int kRepairedParts = 0;
+  static constexpr bool kRepairs = false;
+  static constexpr bool kEquilibrates = false;
   SUBCUBER_DEVICE static Tables<Real> tables() {
     return {kTerms, kOps, kPrograms, kJobs, kJobGroups};
   }

@@ -34,6 +34,12 @@ SUBCUBER_DEVICE T real_part(T x) {
   return x;
 }
 
+template <class Real, class T>
+SUBCUBER_DEVICE T times(Real factor, T x) {
+  if constexpr (kIsComplex<T>) return {factor * x.real, factor * x.imag};
+  else return factor * x;
+}
+
 template <class T>
 SUBCUBER_DEVICE void add_product(T& sum, T x, T y) {
   if constexpr (kIsComplex<T>) {

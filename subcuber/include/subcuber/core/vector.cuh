@@ -85,8 +85,11 @@ SUBCUBER_DEVICE T with_sign_flipped_by(T sign, T x) {
 SUBCUBER_DEVICE void stay_a_branch() { asm volatile(""); }
 
 // Hides a value's origin, so that the compiler does not keep all that depends on it in registers across a loop.
-SUBCUBER_DEVICE int opaque(int value) {
-  asm volatile("" : "+r"(value));
+template <class Whole>
+SUBCUBER_DEVICE auto opaque(Whole whole) {
+  Either<sizeof(Whole) == 8, long long, int> value = whole;
+  if constexpr (sizeof(Whole) == 8) asm volatile("" : "+l"(value));
+  else asm volatile("" : "+r"(value));
   return value;
 }
 

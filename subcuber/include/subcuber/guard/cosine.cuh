@@ -63,4 +63,16 @@ SUBCUBER_DEVICE float largest_over_lines(const Params<Plan>& params, int first_e
   return over_warp(of_warps[threadIdx.x % (blockDim.x / 32)]);
 }
 
+// Whether the widest angles of the two sides leave any doubt. Every thread of the CTA must call it.
+template <class Plan>
+SUBCUBER_DEVICE bool has_wide_angles(const Params<Plan>& params) {
+  const auto angle = [](const Measure& measure) { return measure.angle; };
+  const auto lossy = [](const Measure& measure) { return measure.traits & kLosesDigits ? measure.angle : -infinity(); };
+  const float clear = CosineLimits<Plan>(params).clear_angle();
+  const float rows = largest_over_lines<kA>(params, 0, params.batch, angle);
+  const float cols = largest_over_lines<kB>(params, 0, params.batch, angle);
+  return rows + cols > clear && (largest_over_lines<kA>(params, 0, params.batch, lossy) + cols > clear ||
+                                 rows + largest_over_lines<kB>(params, 0, params.batch, lossy) > clear);
+}
+
 }  // namespace subcuber::guard

@@ -22,6 +22,7 @@ SUBCUBER_DEVICE void mark_by_measure(const Params<Plan>& params, int batch, unsi
                                      float largest_size) {
   for (unsigned line = first; line < line_count<kSide>(params); line += step) {
     const Measure measure = measure_of<kSide>(params, batch, line);
+    if (Plan::kTakesOutliers && measure.outliers) status(params)->has_outliers = 1;
     if (isfinite(measure.angle) ? size_of(measure) > largest_size : measure.angle > 0) {
       mark_line<kSide>(params, batch, line);
     }

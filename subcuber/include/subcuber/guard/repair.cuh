@@ -1,116 +1,145 @@
-// Computes the marked rows and columns of C as a classical product, on any GPU and in any layout.
+// Computes the marked rows and columns of C as a classical product, or all of C where the call falls back and the Plan has no
+// other kernel for that. Tiles that would leave CTAs idle are split along k, and their parts are added in a fixed order.
 #pragma once
 
 #include <subcuber/core/output.cuh>
-#include <subcuber/guard/repair_sums.cuh>
+#include <subcuber/guard/fma_product.cuh>
 #include <subcuber/guard/scaling.cuh>
 
 namespace subcuber::guard {
 
-// Some lines of one operand on their way to shared memory, where they lie as one row for each k.
-template <class Plan, Place kSide, int kLines>
-class RepairOperand {
+template <class Plan, class Product>
+class Repair {
   using Acc = typename Plan::Acc;
-  static constexpr int kDepth = kRepairDepth<Acc>, kLoads = kLines * kDepth / kRepairThreads;
-  static constexpr bool kAlongK = (Kind<Plan, kSide>::kLayout != kColumnMajor) == (kSide == kA);
+  static constexpr int kHeight = Product::kHeight, kCount = Product::kCount, kThreads = Product::kThreads;
+  static constexpr int kRasterSets = 12, kMostParts = 64, kShortestPart = 256, kGranule = 32;
+  // What a part costs in values of k: beside its product, and to add it to the others.
+  static constexpr int kStartCost = 64, kAddingCost = 16;
+
+  // The lines of one side in one entry of the batch, in sets of kHeight.
+  struct Group {
+    int batch;
+    Place side;
+    int count, others;
+    const int* list;  // null for all the lines
+    SUBCUBER_DEVICE unsigned sets() const { return (count + kHeight - 1) / kHeight; }
+    SUBCUBER_DEVICE unsigned across() const { return (others + kOtherLines - 1) / kOtherLines; }
+    SUBCUBER_DEVICE int line_at(int number) const { return list ? list[number] : number; }
+  };
 
  public:
-  // `numbers` names the lines, in shared memory.
-  SUBCUBER_DEVICE RepairOperand(const Params<Plan>& params, int batch, const int* numbers)
-      : lines_(params, batch), numbers_(numbers), conjugates_(conjugates<kSide>(params)) {}
+  SUBCUBER_DEVICE Repair(const Params<Plan>& params, bool takes_all)
+      : params_(params), takes_all_(takes_all), k_(params.matrices[kA].cols) {}
 
-  SUBCUBER_DEVICE void load(int first_k) {
-    SUBCUBER_UNROLL for (int i = 0; i < kLoads; ++i) {
-      const long long k = first_k + k_of(i);
-      values_[i] = lines_.at_offset(numbers_[line_of(i)] * lines_.line_stride + k * lines_.k_stride, k < lines_.length);
+  SUBCUBER_DEVICE void run() const {
+    unsigned total = 0;
+    SUBCUBER_NO_UNROLL for (int number = 0; number < 2 * params_.batch; ++number) total += tiles_in(group(number));
+    // A marked line's place in the list varies from run to run, so all of those tiles are split alike.
+    const unsigned split = takes_all_ ? total % gridDim.x : total, whole = total - split, parts = parts_for(split);
+    const int depth = (k_ / parts + kGranule) / kGranule * kGranule;
+    unsigned number = 0, before = 0;
+    SUBCUBER_NO_UNROLL for (unsigned unit = blockIdx.x; unit < whole + split * parts; unit += gridDim.x) {
+      const bool is_split = unit >= whole && parts > 1;
+      const unsigned tile = is_split ? whole + (unit - whole) / parts : unit, part = is_split ? (unit - whole) % parts : 0;
+      while (tile >= before + tiles_in(group(number))) before += tiles_in(group(number++));
+      const Group own = group(number);
+      const Coord first = origin(own, tile - before);
+      if (first.row >= own.count) continue;
+      const auto start_of = [&](long long p) { return int(min(p * depth, 1ll * k_)); };
+      const Range ks = is_split ? Range{start_of(part), start_of(part + 1)} : Range{0, k_};
+      const auto line_at = [&](int row) { return own.line_at(first.row + row); };
+      Acc sums[kCount];
+      const int count = own.count - first.row;
+      if (own.side == kA) Product::template multiply<kA>(params_, own.batch, line_at, count, first.col, ks, sums);
+      else Product::template multiply<kB>(params_, own.batch, line_at, count, first.col, ks, sums);
+      if (!is_split || add_parts(tile - whole, part, parts, sums)) store(own, first, sums);
     }
   }
 
-  SUBCUBER_DEVICE void store(Acc (&tile)[kDepth][kLines + 4]) const {
-    SUBCUBER_UNROLL for (int i = 0; i < kLoads; ++i) tile[k_of(i)][line_of(i)] = conjugate_if(conjugates_, values_[i]);
-  }
-
  private:
-  SUBCUBER_DEVICE static int line_of(int load) {
-    return kAlongK ? threadIdx.x / kDepth + load * (kRepairThreads / kDepth) : threadIdx.x % kLines;
-  }
-  SUBCUBER_DEVICE static int k_of(int load) {
-    return kAlongK ? threadIdx.x % kDepth : threadIdx.x / kLines + load * (kRepairThreads / kLines);
+  SUBCUBER_DEVICE Group group(int number) const {
+    const int batch = number / 2, m = line_count<kA>(params_), n = line_count<kB>(params_);
+    if (takes_all_) return {batch, kA, number % 2 ? 0 : m, n, nullptr};
+    const Marks own = number % 2 ? marks<kB>(params_, batch) : marks<kA>(params_, batch);
+    return {batch, number % 2 ? kB : kA, *own.count, number % 2 ? m : n, own.list};
   }
 
-  Lines<Plan, kSide> lines_;
-  const int* numbers_;
-  bool conjugates_;
-  Acc values_[kLoads];
+  SUBCUBER_DEVICE unsigned tiles_in(const Group& own) const {
+    if (!Plan::kIsGram || !takes_all_ || !own.count) return own.sets() * own.across();
+    return own.across() * (own.across() + 1) / 2 * (kOtherLines / kHeight);
+  }
+
+  // The tiles in flight cover about a square. Of a whole Gram matrix they cover only the lower triangle, row by row.
+  SUBCUBER_DEVICE Coord origin(const Group& own, unsigned tile) const {
+    if (Plan::kIsGram && takes_all_) {
+      constexpr int kInSquare = kOtherLines / kHeight;
+      const unsigned square = tile / kInSquare, row = (sqrt(8.0 * square + 1) - 1) / 2;
+      return {int(row * kOtherLines + tile % kInSquare * kHeight), int((square - row * (row + 1) / 2) * kOtherLines)};
+    }
+    const unsigned first = tile / (kRasterSets * own.across()) * kRasterSets, within = tile - first * own.across();
+    const unsigned sets = min(own.sets() - first, kRasterSets);
+    return {int((first + within % sets) * kHeight), int(within / sets * kOtherLines)};
+  }
+
+  // The number of parts with which so many tiles are predicted to finish first, as far as the workspace holds them.
+  SUBCUBER_DEVICE unsigned parts_for(unsigned tiles) const {
+    const unsigned room = params_.matrices[Plan::kRepairParts].rows / max(tiles, 1u);
+    unsigned best = 1;
+    float least = infinity();
+    SUBCUBER_NO_UNROLL for (unsigned parts = 1; parts <= min(room, min(k_ / kShortestPart, kMostParts)); ++parts) {
+      const unsigned waves = (tiles * parts + gridDim.x - 1) / gridDim.x;
+      const float time = waves * (float(k_) / parts + kStartCost) + kAddingCost * parts;
+      if (time < least) least = time, best = parts;
+    }
+    return best;
+  }
+
+  // The CTA that finishes a tile's last part adds them all into `sums`, and returns true. None waits for another.
+  SUBCUBER_DEVICE bool add_parts(unsigned tile, unsigned part, unsigned parts, Acc (&sums)[kCount]) const {
+    using Stored = Bits<Acc>;
+    Stored* first = static_cast<Stored*>(params_.matrices[Plan::kRepairParts].data) + threadIdx.x;
+    const auto stored = [&](unsigned p, int e) { return first + (size_t(tile * parts + p) * kCount + e) * kThreads; };
+    _Pragma("unroll 8") for (int e = 0; e < kCount; ++e) *stored(part, e) = bit_cast<Stored>(sums[e]);
+    __threadfence();
+    __syncthreads();
+    unsigned* finished = static_cast<unsigned*>(params_.matrices[Plan::kRepairCounts].data) + tile;
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(finished, 1) == parts - 1)) return false;
+    __threadfence();
+    SUBCUBER_NO_UNROLL for (int e = 0; e < kCount; e += 8) {
+      Acc total[8] = {};
+      _Pragma("unroll 4") for (unsigned p = 0; p < parts; ++p) {
+        SUBCUBER_UNROLL for (int i = 0; i < 8; ++i) total[i] += bit_cast<Acc>(__ldcg(stored(p, e + i)));
+      }
+      SUBCUBER_UNROLL for (int i = 0; i < 8; ++i) sums[e + i] = total[i];
+    }
+    return true;
+  }
+
+  SUBCUBER_DEVICE void store(const Group& own, Coord first, const Acc (&sums)[kCount]) const {
+    // Each store waits for its addend, so those are first asked for all together.
+    SUBCUBER_NO_UNROLL for (int e = has_addend(params_) ? -kCount : 0; e < kCount; ++e) {
+      const Coord place = first + Product::place_of(e < 0 ? e + kCount : e);
+      if (place.row >= own.count || place.col >= own.others) continue;
+      const int line = own.line_at(place.row);
+      const Coord at = own.side == kA ? Coord{line, place.col} : Coord{place.col, line};
+      if (e < 0) {
+        Cursor<Plan, kC>(params_.addend, own.batch, at).prefetch();
+      } else if (own.side == kA || !marks<kA>(params_, own.batch).flags[at.row]) {  // at a crossing, the row applies beta
+        store_output<Plan, PlainEpilogue>(params_, own.batch, at, Vector<Acc, 1>{sums[e]});
+      }
+    }
+  }
+
+  const Params<Plan>& params_;
+  const bool takes_all_;
+  const int k_;
 };
 
-// One tile: the lines `line_at(0)`, `line_at(1)` and so on of one side, by the other side's from `first_other` on, over the
-// values `ks` of k. `visit` gets each sum and its place in the tile. Past the other side's last line, that one repeats.
-template <Place kSide, class Plan, class LineAt, class Visit>
-SUBCUBER_DEVICE void multiply_lines(const Params<Plan>& params, int batch, LineAt line_at, int first_other, Range ks,
-                                    RepairTiles<typename Plan::Acc>& tiles, Visit visit) {
-  using Acc = typename Plan::Acc;
-  constexpr Place kOther = kSide == kA ? kB : kA;
-  constexpr int kDepth = kRepairDepth<Acc>, kSums = RepairSums<Acc>::kCount;
-  const int thread = threadIdx.x;
-  __syncthreads();
-  if (thread < kMarkedLines<Acc>) tiles.marked_numbers[thread] = line_at(thread);
-  tiles.other_numbers[thread] = min(first_other + thread, line_count<kOther>(params) - 1);
-  __syncthreads();
-
-  RepairOperand<Plan, kSide, kMarkedLines<Acc>> marked(params, batch, tiles.marked_numbers);
-  RepairOperand<Plan, kOther, kOtherLines> others(params, batch, tiles.other_numbers);
-  RepairSums<Acc> sums;
-  marked.load(ks.first), others.load(ks.first);
-  SUBCUBER_NO_UNROLL for (int first_k = ks.first; first_k < ks.end; first_k += kDepth) {
-    marked.store(tiles.marked), others.store(tiles.others);
-    __syncthreads();
-    marked.load(first_k + kDepth), others.load(first_k + kDepth);
-    sums.add_products(tiles);
-    __syncthreads();
-  }
-
-  // Through local memory, so that the stores can be a loop: unrolled, they would double the time of a compile.
-  Acc results[kSums];
-  SUBCUBER_UNROLL for (int e = 0; e < kSums; ++e) results[e] = sums.at[e];
-  SUBCUBER_NO_UNROLL for (int e = 0; e < kSums; ++e) visit(RepairSums<Acc>::place_of(e), results[e]);
-}
-
-// `dealt` counts the tiles before these, so that the CTAs take all sides and entries of the batch in turn.
-template <Place kSide, class Plan>
-SUBCUBER_DEVICE void repair_side(const Params<Plan>& params, int batch, unsigned& dealt,
-                                 RepairTiles<typename Plan::Acc>& tiles) {
-  using Acc = typename Plan::Acc;
-  constexpr int kLines = kMarkedLines<Acc>;
-  const int others = line_count<kSide == kA ? kB : kA>(params);
-  const Marks own = marks<kSide>(params, batch);
-  const unsigned sets = (*own.count + kLines - 1) / kLines;
-  const unsigned total = sets * ((others + kOtherLines - 1) / kOtherLines);
-  SUBCUBER_NO_UNROLL for (unsigned i = (blockIdx.x + gridDim.x - dealt) % gridDim.x; i < total; i += gridDim.x) {
-    const int first = i % sets * kLines;
-    const int count = *own.count - first, first_other = i / sets * kOtherLines;
-    const auto line_at = [&](int number) { return own.list[first + min(number, count - 1)]; };
-    multiply_lines<kSide>(params, batch, line_at, first_other, {0, params.matrices[kA].cols}, tiles, [&](Coord place, Acc sum) {
-      const int line = tiles.marked_numbers[place.row], other = first_other + place.col;
-      if (place.row >= count || other >= others) return;
-      // Where a marked row crosses a marked column, the row's repair alone applies beta.
-      if (kSide == kB && marks<kA>(params, batch).flags[other]) return;
-      const Coord at = kSide == kA ? Coord{line, other} : Coord{other, line};
-      store_output<Plan, PlainEpilogue>(params, batch, at, Vector<Acc, 1>{sum});
-    });
-  }
-  dealt = (dealt + total) % gridDim.x;
-}
-
-template <class Plan>
-SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work& work) {
-  if (!status(params)->marked || is_switched_off(params, work)) return;
-  __shared__ RepairTiles<typename Plan::Acc> tiles;
-  unsigned dealt = 0;
-  SUBCUBER_NO_UNROLL for (int batch = 0; batch < params.batch; ++batch) {
-    repair_side<kA>(params, batch, dealt, tiles);
-    repair_side<kB>(params, batch, dealt, tiles);
-  }
+template <class Plan, class Product>
+SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work&) {
+  const Status* own = status(params);
+  const bool falls_back = own->marked > own->limit;
+  if (own->marked && !(falls_back && Plan::kHasFallback)) Repair<Plan, Product>(params, falls_back).run();
 }
 
 }  // namespace subcuber::guard

@@ -26,10 +26,12 @@ SUBCUBER_DEVICE void store_magnitudes(const Params<Plan>& params, float steps) {
     const Measure measure = measure_of<kSide>(params, batch, line);
     const float to_steps = steps / measure.norm;
     unsigned bytes[kParts] = {};
+    const auto exponents = k_exponents<4>(params, k < lines.length ? k : 0);
     SUBCUBER_UNROLL for (int e = 0; e < 4; ++e) {
-      const auto parts = bit_cast<Vector<typename Plan::Real, kParts>>(lines.at(line, k + e));
+      const auto x = lines.at(line, k + e);
+      const auto parts = bit_cast<Vector<typename Plan::Real, kParts>>(x);
       SUBCUBER_UNROLL for (int part = 0; part < kParts; ++part) {
-        const float size = fabs(parts[part]) * power_of_two<typename Plan::Real>(measure.exponent);
+        const float size = fabs(parts[part]) * encoding_scale<kSide, Plan>(x, measure, exponents[e]);
         bytes[part] |= unsigned(fminf(size * to_steps, 255)) << 8 * e;
       }
     }
@@ -61,16 +63,8 @@ SUBCUBER_DEVICE void order_rows(const Params<Plan>& params, float even_angle) {
 
 template <class Plan>
 SUBCUBER_DEVICE void sample(const Params<Plan>& params, const Work&) {
+  if (!has_wide_angles(params)) return;
   const CosineLimits<Plan> limits(params);
-  const auto angle = [](const Measure& measure) { return measure.angle; };
-  const float rows = largest_over_lines<kA>(params, 0, params.batch, angle);
-  const float cols = largest_over_lines<kB>(params, 0, params.batch, angle);
-  if (rows + cols <= limits.clear_angle()) return;
-  const auto lossy_angle = [](const Measure& measure) { return measure.traits & kLosesDigits ? measure.angle : -infinity(); };
-  if (largest_over_lines<kA>(params, 0, params.batch, lossy_angle) + cols <= limits.clear_angle() &&
-      rows + largest_over_lines<kB>(params, 0, params.batch, lossy_angle) <= limits.clear_angle()) {
-    return;
-  }
   if (blockIdx.x + threadIdx.x == 0) status(params)->has_doubt = 1;
   order_rows(params, limits.clear_angle() / 2);
   store_magnitudes<kA>(params, limits.steps());

@@ -57,13 +57,13 @@ struct Epilogue {
 
   template <class Plan>
   SUBCUBER_DEVICE static bool has_marks(const Params<Plan>& params) {
-    return Plan::kRepairedParts > 0 && status(params)->marked;
+    return Plan::kRepairs && status(params)->marked;
   }
 
   // Whether the repair will compute this element of C.
   template <class Plan>
   SUBCUBER_DEVICE static bool is_marked(const Params<Plan>& params, int batch, Coord at) {
-    if constexpr (Plan::kRepairedParts > 0) {
+    if constexpr (Plan::kRepairs) {
       const int row = min(at.row, line_count<kA>(params) - 1), col = min(at.col, line_count<kB>(params) - 1);
       return marks<kA>(params, batch).flags[row] | marks<kB>(params, batch).flags[col];
     }

@@ -1,8 +1,8 @@
-// A classical f32 product of one of guard/repair.cuh's tiles, on Hopper's f64 tensor cores. They are faster than its
+// A classical f32 product of one of guard/fma_product.cuh's tiles, on Hopper's f64 tensor cores. They are faster than its
 // FFMA units, and every product of two f32 is exact in them.
 #pragma once
 
-#include <subcuber/guard/repair_sums.cuh>
+#include <subcuber/guard/fma_product.cuh>
 #include <subcuber/halves/chunk.cuh>
 
 namespace subcuber::halves {

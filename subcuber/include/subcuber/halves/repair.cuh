@@ -1,8 +1,7 @@
 // The last launch of a product of halves. It computes the patches that failed classically, and adds up the parts of a
-// split k. Its unit of work is one of guard/repair.cuh's tiles, in one part of k.
+// split k. Its unit of work is one of guard/fma_product.cuh's tiles, in one part of k.
 #pragma once
 
-#include <subcuber/guard/repair.cuh>
 #include <subcuber/halves/classical.cuh>
 #include <subcuber/halves/patch.cuh>
 
@@ -42,7 +41,8 @@ class Repair {
     };
     if (blockIdx.x == 0 && threadIdx.x == 0) {
       const unsigned long long elements = 1ull * line_count<kA>(params_) * line_count<kB>(params_) * params_.batch;
-      guard::status(params_)->limit = elements * kProducts / (Plan::kSkipsUpper ? 2 : 1);
+      guard::Status* status = guard::status(params_);
+      status->limit = status->elements = elements * kProducts / (Plan::kSkipsUpper ? 2 : 1);
     }
     if constexpr (kProducts > 1) add_passed_parts();
     SUBCUBER_NO_UNROLL for (unsigned first = blockIdx.x; first < total; first += kThreads * gridDim.x) {
@@ -151,13 +151,14 @@ class Repair {
         store<2>(unit, unit.first + at + Tiles::in_c({1, 0}), {x[3 - kNext], x[3]});
       });
     } else {
-      __shared__ guard::RepairTiles<Acc> tiles;
-      const auto row_at = [&](int number) {
-        return min(unit.first.row + number, line_count<Plan::kStreamed>(params_) - 1);
-      };
-      guard::multiply_lines<Plan::kStreamed>(params_, unit.batch, row_at, unit.first.col, ks, tiles, [&](Coord at, Acc sum) {
-        if (has_failed(at)) store<1>(unit, unit.first + at, {sum});
-      });
+      using Product = guard::FmaProduct<Acc>;
+      const int rows = line_count<Plan::kStreamed>(params_) - unit.first.row;
+      const auto row_at = [&](int number) { return unit.first.row + number; };
+      Acc sums[Product::kCount];
+      Product::template multiply<Plan::kStreamed>(params_, unit.batch, row_at, rows, unit.first.col, ks, sums);
+      SUBCUBER_NO_UNROLL for (int e = 0; e < Product::kCount; ++e) {
+        if (const Coord at = Product::place_of(e); has_failed(at)) store<1>(unit, unit.first + at, {sums[e]});
+      }
     }
   }
 

@@ -1,27 +1,29 @@
-// The classical product of complex matrices: the guard's repair, on every row.
+// The classical product of complex matrices, by the tiles that the guard's repair has.
 #pragma once
 
-#include <subcuber/guard/repair.cuh>
+#include <subcuber/core/output.cuh>
+#include <subcuber/guard/fma_product.cuh>
 #include <subcuber/programs/items.cuh>
 
 namespace subcuber {
 
-template <class Acc>
-struct Direct {
-  static constexpr int kItemM = guard::kMarkedLines<Acc>, kItemN = guard::kOtherLines, kCluster = 1;
+template <class Product>
+struct Direct : Product {
+  static constexpr int kItemM = Product::kHeight, kItemN = guard::kOtherLines, kCluster = 1;
 };
 
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_direct(const Params<Plan>& params, const Work& work) {
-  __shared__ guard::RepairTiles<typename Plan::Acc> tiles;
+  using Acc = typename Plan::Acc;
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
-    const int rows = line_count<kA>(params);
-    if (item.origin.row >= rows) return;
-    const auto row = [&](int number) { return min(item.origin.row + number, rows - 1); };
-    const Range ks{0, params.matrices[kA].cols};
-    guard::multiply_lines<kA>(params, item.batch, row, item.origin.col, ks, tiles, [&](Coord at, auto sum) {
-      store_output(params, item.batch, item.origin + at, Vector<decltype(sum), 1>{sum});
-    });
+    const int rows = line_count<kA>(params) - item.origin.row;
+    if (rows <= 0) return;
+    const auto row_at = [&](int number) { return item.origin.row + number; };
+    Acc sums[Engine::kCount];
+    Engine::template multiply<kA>(params, item.batch, row_at, rows, item.origin.col, {0, params.matrices[kA].cols}, sums);
+    SUBCUBER_NO_UNROLL for (int e = 0; e < Engine::kCount; ++e) {
+      store_output(params, item.batch, item.origin + Engine::place_of(e), Vector<Acc, 1>{sums[e]});
+    }
   });
 }
 

@@ -1,4 +1,4 @@
-// What a line holds that rounding it to integers would spoil. guard/measure.cuh describes the interface.
+// What a line holds that rounding it to integers would spoil. guard/line_set.cuh describes the interface.
 #pragma once
 
 #include <subcuber/guard/state.cuh>
@@ -25,10 +25,15 @@ struct Contents {
   // A classical product is exact where a line selects one element of its partner, and on small sums of whole numbers.
   // Rounding would spoil both, so such lines are left to it.
   SUBCUBER_DEVICE void complete(guard::Measure& measure) const {
-    const bool rounds_whole_numbers = !(word & kHasFraction) && measure.exponent < 0 &&
-                                      measure.norm < ldexpf(1ull << kLargeBits, measure.exponent);
-    if (isfinite(measure.angle) && (!(word & kHasSeveral) || rounds_whole_numbers)) measure = {0, 0, guard::infinity()};
-    measure.traits = (word & kAnyPart) | guard::kLosesDigits;
+    measure.traits = (word & kAnyPart) | guard::kLosesDigits | (word & kHasFraction ? 0 : guard::kHoldsWholeNumbers);
+    const bool is_spoilt = !(word & kHasSeveral) || rounds_whole_numbers(measure, 0);
+    if (isfinite(measure.angle) && is_spoilt) measure = {0, 0, guard::infinity(), measure.traits};
+  }
+
+  // The exponents along k are within `span` of 0.
+  SUBCUBER_DEVICE static bool rounds_whole_numbers(const guard::Measure& measure, int span) {
+    return measure.traits & guard::kHoldsWholeNumbers && measure.exponent < span &&
+           measure.norm < ldexpf(1ull << kLargeBits, measure.exponent + span);
   }
 };
 

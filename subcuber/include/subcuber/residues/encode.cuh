@@ -45,8 +45,9 @@ template <class Plan, class Real>
 SUBCUBER_DEVICE auto as_integer(Real value, Real scale) {
   if constexpr (Plan::kModulus > 0) return int(value % Plan::kModulus);
   else if constexpr (kIsWhole<Real>) return value;
-  else if constexpr (sizeof(Real) == 4) return __float2int_rn(value * scale);
-  else return __double2ll_rn(value * scale);
+  // The compiler would otherwise convert again for each plane.
+  else if constexpr (sizeof(Real) == 4) return opaque(__float2int_rn(value * scale));
+  else return opaque(__double2ll_rn(value * scale));
 }
 
 // Adds `coefficient` times the four integers at `at`. Whatever a line that the guard marks turns into, it reaches no
@@ -55,14 +56,15 @@ template <Place kSide, class Part, class Plan, class Whole>
 SUBCUBER_DEVICE void add_integers(Whole (&sums)[4], Part coefficient, const Params<Plan>& params, int batch, Coord at) {
   using Real = typename Plan::Real;
   constexpr int kWidth = 16 / sizeof(typename Plan::Acc);
-  Real scale = 1;
-  if constexpr (Plan::kIsGuarded) {
-    scale = power_of_two<Real>(guard::measure_of<kSide>(params, batch, kSide == kA ? at.row : at.col).exponent);
-  }
+  guard::Measure line = {};
+  if constexpr (Plan::kIsGuarded) line = guard::measure_of<kSide>(params, batch, kSide == kA ? at.row : at.col);
+  const auto exponents = guard::k_exponents<4>(params, kSide == kA ? at.col : at.row);
   const Cursor<Plan, kSide, kSide == kA> cursor(params.matrices[kSide], batch, at);
   SUBCUBER_UNROLL for (int first = 0; first < 4; first += kWidth) {
     const auto values = (cursor + (kSide == kA ? Coord{0, first} : Coord{first, 0})).template load<kWidth>();
     SUBCUBER_UNROLL for (int e = 0; e < kWidth; ++e) {
+      Real scale = 1;
+      if constexpr (Plan::kIsGuarded) scale = guard::encoding_scale<kSide, Plan>(values[e], line, exponents[first + e]);
       if constexpr (kIsComplex<Whole>) {
         const Real signed_scale = conjugates<kSide>(params) ? -scale : scale;
         sums[first + e].real += coefficient * as_integer<Plan>(values[e].real, scale);

@@ -1,4 +1,4 @@
-// An element keeps its digits unless it is scaled into the subnormals of f16. guard/measure.cuh describes the interface.
+// An element keeps its digits unless it is scaled into the subnormals of f16. guard/line_set.cuh describes the interface.
 #pragma once
 
 #include <subcuber/guard/state.cuh>
