@@ -19,6 +19,7 @@ PACKAGE = Path(__file__).parents[1]
 SOURCES = {
     **{path.name: path for path in sorted(PACKAGE.glob("blas/library/*.*"))},
     **{f"subcuber/host/{path.name}": path for path in sorted(PACKAGE.glob("export/host/*.*"))},
+    **{f"kernels/{path.name}": path for path in sorted(PACKAGE.glob("blas/kernels/*.cuh"))},
     "subcuber/core/params.cuh": PACKAGE / "include/subcuber/core/params.cuh",
     "subcuber.h": PACKAGE / "export/templates/subcuber.h",
 }

@@ -1,9 +1,13 @@
 """Runs a command as if nothing stood between it and the shell."""
 
+import ctypes
+import errno
 import os
 import resource
+import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +20,7 @@ FORWARDED = {
     signal.SIGUSR2,
     signal.SIGALRM,
 }
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+PR_SET_PDEATHSIG = 1
 
 
 def given_environment() -> dict[str, str]:
@@ -33,15 +37,39 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str], once_star
     strays: list[int] = []
     for number in awaited:
         signal.signal(number, lambda received, _: strays.append(received))
-    child = os.posix_spawnp(command[0], list(command), environment, setsigmask=mask, setsigdef=IGNORED_BY_PYTHON)
+    process = _start(command, environment, awaited, mask)
+    child = process.pid
     once_started()
-    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+    while process.poll() is None:
         if (info := signal.sigtimedwait(awaited, 0 if strays else 0.25)) and _missed_the_child(info, child):
             strays.append(info.si_signo)
         while strays:
             if (stray := strays.pop(0)) != signal.SIGCHLD:
                 os.kill(child, stray)
-    return os.waitstatus_to_exitcode(ended[1])
+    return process.returncode
+
+
+def _start(
+    command: Sequence[str], environment: Mapping[str, str], handled: Iterable[int], mask: Iterable[int]
+) -> "subprocess.Popen[bytes]":
+    """The command is killed if this process is, and so never keeps the GPU behind its user's back."""
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def before_exec() -> None:
+        prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    try:
+        return subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=before_exec)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # As in execvp(3), a script with no #! line is the shell's.
+    return _start(["/bin/sh", shutil.which(command[0]) or command[0], *command[1:]], environment, handled, mask)
 
 
 def _missed_the_child(info: signal.struct_siginfo, child: int) -> bool:

@@ -29,7 +29,6 @@ def preloading(environment: Mapping[str, str], server: Server) -> dict[str, str]
 
     return {
         **environment,
-        # Last, so that an allocator or a tracer that is already there still sees every call.
         "LD_PRELOAD": joined(environment.get("LD_PRELOAD"), str(library)),
         # AddressSanitizer refuses to start behind any preload, lest that replace malloc. This one does not.
         "ASAN_OPTIONS": joined("verify_asan_link_order=0", environment.get("ASAN_OPTIONS")),

@@ -1,47 +1,49 @@
 """Replies to the library's request about one product: with what `subcuber.matmul` would launch, or why cuBLAS runs."""
 
-import hashlib
-import threading
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
 
+from subcuber.blas.modules import Modules
 from subcuber.blas.wire import Card, PlanReply, PlanRequest
-from subcuber.choice.chooser import candidates
-from subcuber.codegen.description import Description
-from subcuber.codegen.functions import functions_of
-from subcuber.codegen.sizing import sizer_of
+from subcuber.choice.chooser import MIN_SPEEDUP, candidates, cublas_seconds
+from subcuber.choice.variants import USUAL_EXTRA_BYTES, Candidate
+from subcuber.codegen.sizing import Sizer, sizer_of
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.buffers import C
-from subcuber.plan.ir import Plan
 from subcuber.plan.panels import panel_at, panel_count
-from subcuber.runtime.compiling.compiler import compile_plan
-from subcuber.spec import Accuracy, Family, Gpu, Problem, Profile, Request
+from subcuber.spec import Accuracy, Family, Kernel, Layouts, Problem, Profile, Request
 from subcuber.spec.dtypes import dtype_named
 from subcuber.spec.gpus import gpu_with_capability, memory_rate
 from subcuber.spec.profile import profile_for
+from subcuber.spec.symbolic import round_up
+
+BYTES_PER_SAVED_SECOND = 2e12  # of workspace beyond USUAL_EXTRA_BYTES, which the driver maps about that fast
+DETERMINISTIC_CAP = 2**30  # that memory is never given back
+STAGING_ALIGNMENT = 256
+STAGING_PASSES = 3  # a staged byte is read and written once more, at two thirds of the memory's rate
 
 
-def reply_to(asked: PlanRequest, max_workspace: int | None) -> PlanReply:
-    """Compiles the kernel if it is not in the cache."""
+def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) -> PlanReply:
     problem, profile = problem_of(asked), profile_of(asked.card)
-    request = Request(accuracy=Accuracy.ELEMENT, max_workspace=max_workspace, gram=asked.is_gram, mirrors=False)
-    *_, (kernel, size, _, workspace_bytes, reason) = islice(candidates(problem, profile, request), asked.step + 1)
-    if not kernel:
-        return PlanReply(reason)
-    if kernel.schedule.family is Family.CUBLAS_LEAF:
-        return PlanReply("the best kernel calls cuBLAS itself")
-    if asked.wants_only_size:
-        return PlanReply(kernel.name, workspace_bytes)
-    plan = derive_plan(kernel, problem.layouts)
-    sizer = sizer_of(plan, profile.multiprocessors)
+    if asked.wants_determinism:
+        max_workspace = min(DETERMINISTIC_CAP, DETERMINISTIC_CAP if max_workspace is None else max_workspace)
+    accuracy = None if asked.allows_tf32 else Accuracy.ELEMENT
+    request = Request(
+        accuracy=accuracy, max_workspace=max_workspace, tf32=asked.allows_tf32, gram=asked.is_gram, mirrors=False
+    )
+    rival = cublas_seconds(problem, profile, request) if profile.is_measured else 0
+    worthwhile = _worthwhile(problem, profile, request, asked.staged_bytes, rival)
+    *_, (kernel, size, _, workspace_bytes, reason) = islice(worthwhile, asked.step + 1)
+    if not kernel or asked.wants_only_size:
+        return PlanReply(reason, workspace_bytes)
+    sizer, launches_before_c = _sizer(kernel, problem.layouts, profile.multiprocessors)
     panels = [
         ([offset * problem.dtype.size for offset in (*each.offsets, each.first_col)], sizer(each.problem).parts)
         for each in (panel_at(problem, size, number) for number in range(panel_count(problem, size)))
     ]
-    launches_before_c = next(number for number, launch in enumerate(plan.launches) if C in launch.targets)
-    parts = [_part(description, profile.gpu) for description in sizer.descriptions]
-    return PlanReply(kernel.name, workspace_bytes, launches_before_c, parts, panels)
+    parts = [modules.part(description, profile.gpu) for description in sizer.descriptions]
+    return PlanReply("", workspace_bytes, round(1e9 * rival), sizer.plan.is_guarded, launches_before_c, parts, panels)
 
 
 def problem_of(asked: PlanRequest) -> Problem:
@@ -51,29 +53,36 @@ def problem_of(asked: PlanRequest) -> Problem:
     return problem._replace(a=a, b=b, c=c)
 
 
+@lru_cache(maxsize=64)
 def profile_of(card: Card) -> Profile:
     rate = memory_rate(card.memory_kilohertz, card.memory_bus_bits)
     return profile_for(card.name, gpu_with_capability(10 * card.major + card.minor), card.multiprocessors, rate)
 
 
-def _part(description: Description, gpu: Gpu) -> tuple[Any, ...]:
-    plan = description.plan
-    with _compile_lock(plan):  # the ranks of a job all ask at once, and one compile serves them
-        cubin = compile_plan(plan, gpu.target).cubin
-    names = [function.name for function in functions_of(plan)]
-    return (
-        cubin,
-        hashlib.sha256(cubin).digest(),
-        names,
-        description.tensor_map_count,
-        description.bases,
-        [(kind.buffer, kind.element_bytes, *kind.box) for kind in description.tensor_maps],
-        [(names.index(each.name), each.threads, each.shared_bytes, *rest) for each, *rest in description.enqueues],
-        description.start_event,
-        description.uses_pdl_on(gpu),
-    )
+def _worthwhile(problem: Problem, profile: Profile, request: Request, staged: int, rival: float) -> Iterator[Candidate]:
+    """The candidates whose gain pays for their staging and their memory, and then cuBLAS. `rival` is its time, or 0."""
+    reason, cap = "cuBLAS is expected to be about as fast", request.max_workspace
+    if not profile.is_measured:
+        reason = "no gain is certain on this GPU, whose speeds have not been measured"
+    staging_seconds = STAGING_PASSES * staged / profile.memory_rate
+    for each in candidates(problem, profile, request):
+        seconds = each.seconds + staging_seconds
+        if not each.kernel or each.kernel.schedule.family is Family.CUBLAS_LEAF:
+            break
+        if staged and rival and seconds * MIN_SPEEDUP > rival:
+            break
+        size = round_up(each.workspace_bytes, STAGING_ALIGNMENT) + staged if staged else each.workspace_bytes
+        if cap is not None and size > cap:
+            reason = "it needs more memory than is allowed"
+        elif rival and size > USUAL_EXTRA_BYTES + BYTES_PER_SAVED_SECOND * (rival - seconds):
+            reason = "the gain is too small for the memory that it needs"
+        else:
+            yield each._replace(workspace_bytes=size)
+    yield Candidate(None, problem, rival, 0, reason)
 
 
 @lru_cache(maxsize=256)
-def _compile_lock(plan: Plan) -> threading.Lock:
-    return threading.Lock()
+def _sizer(kernel: Kernel, layouts: Layouts, multiprocessors: int) -> tuple[Sizer, int]:
+    """Also returns how many launches leave C as it was."""
+    plan = derive_plan(kernel, layouts)
+    return sizer_of(plan, multiprocessors), next(n for n, launch in enumerate(plan.launches) if C in launch.targets)

@@ -3,55 +3,68 @@
 import os
 import secrets
 import socket
-import socketserver
 import struct
 import threading
 from contextlib import suppress
 
 from subcuber.blas import wire
-from subcuber.blas.report import Stats
+from subcuber.blas.modules import Modules
+from subcuber.blas.stats import Stats
 from subcuber.errors import SubcuberError
 
-PRODUCT, STATS = b"p", b"t"
+PRODUCT, MODULE, STATS = b"p", b"m", b"t"
 CREDENTIALS = struct.Struct("iII")  # process, user and group
 
 
-class Server(socketserver.ThreadingUnixStreamServer):
+class Server:
     """The socket is abstract, so it leaves no file behind. Each end checks that the other is the same user's."""
 
-    daemon_threads, request_queue_size = True, socket.SOMAXCONN
-
     def __init__(self, max_workspace: int | None, stats: Stats | None) -> None:
-        self.max_workspace, self.stats = max_workspace, stats
+        self.max_workspace, self.stats, self.modules = max_workspace, stats, Modules()
         self.name = f"subcuber-{secrets.token_hex(16)}"
-        super().__init__(f"\0{self.name}", _Exchange)
+        self._socket, self._idle = socket.socket(socket.AF_UNIX), threading.Semaphore(0)
+        self._socket.bind(f"\0{self.name}")
+        self._socket.listen(socket.SOMAXCONN)
 
-    def start(self, poll_interval: float = 60) -> None:
-        threading.Thread(target=self.serve_forever, args=(poll_interval,), daemon=True).start()
+    def start(self) -> None:
+        threading.Thread(target=self._serve, daemon=True).start()
 
-    def verify_request(self, request: socket.socket | tuple[bytes, socket.socket], client_address: object) -> bool:
-        assert isinstance(request, socket.socket)
-        _, user, _ = CREDENTIALS.unpack(request.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))
-        return user == os.geteuid()
+    def stop(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
 
     def reply(self, request: wire.PlanRequest) -> wire.PlanReply:
-        from subcuber.blas import replies  # slow to load, and many commands never ask
+        from subcuber.blas.replies import reply_to  # slow to load, and many commands never ask
 
         try:
-            return replies.reply_to(request, self.max_workspace)
+            return reply_to(request, self.max_workspace, self.modules)
         except SubcuberError as error:
             return wire.PlanReply(str(error))
         except Exception as error:  # even a fault of ours must not cost the program its product
             return wire.PlanReply(f"SubCuber failed with {error!r}")
 
+    def _serve(self) -> None:
+        """Starting a thread takes as long as a reply. So threads stay, and one more is always waiting."""
+        with suppress(OSError):  # the server has stopped
+            while True:
+                connection, _ = self._socket.accept()
+                if not self._idle.acquire(blocking=False):
+                    self.start()
+                with connection, suppress(OSError, SubcuberError, KeyError, struct.error):  # the library passes it on
+                    self._exchange(connection)
+                self._idle.release()
 
-class _Exchange(socketserver.StreamRequestHandler):
-    server: Server
+    def _exchange(self, connection: socket.socket) -> None:
+        _, user, _ = CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))
+        topic = connection.recv(1) if user == os.geteuid() else None
+        if topic == STATS and self.stats:
+            socket.send_fds(connection, [STATS], [self.stats.file])
+        elif topic == PRODUCT:
+            request = wire.decode_request(connection.recv(wire.PLAN_REQUEST_BYTES, socket.MSG_WAITALL))
+            connection.sendall(wire.encode(self.reply(request)))
+        elif topic == MODULE:
+            from subcuber.blas.replies import profile_of
 
-    def handle(self) -> None:
-        with suppress(OSError):  # the process that asked has ended
-            topic = self.rfile.read(1)
-            if topic == STATS and self.server.stats:
-                socket.send_fds(self.request, [STATS], [self.server.stats.file])
-            elif topic == PRODUCT and len(message := self.rfile.read(wire.MESSAGE_BYTES)) == wire.MESSAGE_BYTES:
-                self.wfile.write(wire.encode(self.server.reply(wire.decode_request(message))))
+            name, card = wire.decode_module_request(connection.recv(wire.MODULE_REQUEST_BYTES, socket.MSG_WAITALL))
+            connection.sendall(self.modules.cubin(name, profile_of(card).gpu))

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-REQUEST, CARD = struct.Struct("=8x8s13q2i?3??3x"), struct.Struct("=256s5i")
-MESSAGE_BYTES = REQUEST.size + CARD.size
+PLAN_REQUEST, MODULE_NAME, CARD = struct.Struct("=8x8s13qq2i3?3??x"), struct.Struct("64s"), struct.Struct("=256s5i")
+PLAN_REQUEST_BYTES, MODULE_REQUEST_BYTES = PLAN_REQUEST.size + CARD.size, MODULE_NAME.size + CARD.size
 NUMBER = struct.Struct("=q")
 
 
@@ -21,18 +21,27 @@ class Card(NamedTuple):
 class PlanRequest(NamedTuple):
     dtype: str
     numbers: Sequence[int]  # as `Problem.numbers`
+    staged_bytes: int  # of the copies that library/staging.hpp makes
     step: int  # which of the chooser's candidates it wants: later ones need less memory
-    wants_only_size: bool  # of the workspace, so that nothing is compiled
     is_gram: bool
+    allows_tf32: bool
+    wants_determinism: bool
     is_aligned: Sequence[bool]  # A, B and C
+    wants_only_size: bool  # of the workspace, so that nothing is compiled
     card: Card
 
 
+class Encoded(bytes):
+    """What `encode` has already been applied to."""
+
+
 class PlanReply(NamedTuple):
-    text: str  # the kernel's name; or, with no parts, why cuBLAS runs
+    text: str  # with no parts, why cuBLAS runs
     workspace_bytes: int = 0
+    cublas_nanoseconds: int = 0  # as predicted, on a card that was measured
+    is_guarded: bool = False
     launches_before_c: int = 0  # so many leave C as it was
-    parts: Sequence[tuple[Any, ...]] = ()  # each a `LoadedPart`
+    parts: Sequence[Encoded] = ()  # each a `LoadedPart`
     panels: Sequence[tuple[Any, ...]] = ()  # each a `PanelSizes`
 
 
@@ -41,16 +50,31 @@ def text_of(field: bytes) -> str:
 
 
 def decode_request(message: bytes) -> PlanRequest:
-    dtype, *sizes, step, flags, is_gram, a, b, c, wants_only_size = REQUEST.unpack_from(message)
-    name, *attributes = CARD.unpack_from(message, REQUEST.size)
-    card = Card(text_of(name), *attributes)
-    return PlanRequest(text_of(dtype), [*sizes, flags], step, wants_only_size, is_gram, (a, b, c), card)
+    dtype, *sizes, staged, step, flags, gram, tf32, determinism, a, b, c, only_size = PLAN_REQUEST.unpack_from(message)
+    card = _card(message[PLAN_REQUEST.size :])
+    return PlanRequest(
+        text_of(dtype), [*sizes, flags], staged, step, gram, tf32, determinism, (a, b, c), only_size, card
+    )
+
+
+def decode_module_request(message: bytes) -> tuple[str, Card]:
+    return text_of(message[: MODULE_NAME.size]), _card(message[MODULE_NAME.size :])
+
+
+def _card(message: bytes) -> Card:
+    name, *attributes = CARD.unpack(message)
+    return Card(text_of(name), *attributes)
 
 
 def encode(value: Any) -> bytes:
     """Numbers take 64 bits. A string, list or record starts with its length."""
     if isinstance(value, int):
         return NUMBER.pack(value)
+    if isinstance(value, Encoded):
+        return value
     if isinstance(value, str):
-        value = value.encode(errors="replace")
-    return NUMBER.pack(len(value)) + (value if isinstance(value, bytes) else b"".join(map(encode, value)))
+        text = value.encode(errors="replace")
+        return NUMBER.pack(len(text)) + text
+    if set(map(type, value)) == {int}:  # most are, and a new shape waits for this
+        return struct.pack(f"={len(value) + 1}q", len(value), *value)
+    return NUMBER.pack(len(value)) + b"".join(map(encode, value))

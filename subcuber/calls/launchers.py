@@ -44,7 +44,7 @@ class Launchers:
             is_hopeless = would_be_refused(library, device, size, like)
             if not is_hopeless and (workspace := allocate(library, device, size, like)):
                 break
-            if step < len(self._leaner):
+            if not library.wants_determinism() and step < len(self._leaner):  # another kernel gives other bits
                 candidate, step = self._leaner[step], step + 1
             elif is_hopeless and (workspace := allocate(library, device, size, like)):
                 break  # no call fails on an estimate alone

@@ -52,6 +52,11 @@ def candidates(
         yield (last := leaner)
 
 
+def cublas_seconds(problem: Problem, profile: Profile, request: Request) -> float:
+    model = _cublas_model(problem.dtype, after_copies(problem)[0].layouts, profile, request)
+    return _computed_share(problem) * model(*problem.numbers)
+
+
 def cublas_extra_bytes(problem: Problem, request: Request) -> int:
     """The copies of what BLAS cannot take as it is, and a Gram matrix that is mirrored before it is added to C."""
     return sum(map(problem.bytes_of, after_copies(problem, request.reads_c)[1]))
@@ -132,7 +137,7 @@ class _Choice:
         )
         if not self._has_cublas:
             return math.inf, most_bytes
-        profile, share = self._profile, 0.5 if problem.flags & ONE_TRIANGLE else 1  # the rival is then cuBLAS's syrk
+        profile, share = self._profile, _computed_share(problem)
         if profile.is_measured:
             return share * self._cublas_seconds(*problem.numbers) / _margin(self._request), most_bytes
         peak = profile.native_peak(problem.dtype)
@@ -173,6 +178,11 @@ class _Choice:
         """Returns the kernel only if all of C fits in the cap: its merit is that of the whole product."""
         best = variants_of(kernel, self._problem.layouts, self._profile).best(self._problem, cap, split_k)
         return best._replace(reason=reason) if best.panel == self._problem and best.seconds < math.inf else None
+
+
+def _computed_share(problem: Problem) -> float:
+    """Where one triangle is wanted, the rival is cuBLAS's syrk."""
+    return 0.5 if problem.flags & ONE_TRIANGLE else 1
 
 
 def _margin(request: Request) -> float:

@@ -1,5 +1,6 @@
 """`subcuber run`."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,7 +14,9 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
-    "--report", is_flag=True, help="At the end, list on stderr what was taken, and what was passed on and why."
+    "--report",
+    is_flag=True,
+    help="At the end, tell on stderr how much time was saved, on which calls, and why not on others.",
 )
 @options.max_workspace
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -21,8 +24,9 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
     """Run an unchanged program, and take over the large f32, f64 and complex products that it gives to cuBLAS."""
     from subcuber.blas.command import end_as, given_environment, run_to_end
     from subcuber.blas.preloading import has_gpu, preloading
-    from subcuber.blas.report import Stats, report_lines
+    from subcuber.blas.report import report_lines
     from subcuber.blas.server import Server
+    from subcuber.blas.stats import Stats
 
     environment, server = given_environment(), Server(max_workspace, Stats() if report else None)
     is_preloaded = has_gpu()
@@ -32,15 +36,17 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
         except ToolchainError as error:
             _say([f"subcuber: warning: the command runs on cuBLAS alone: {error}"])
             is_preloaded = False
+    start = time.perf_counter()
     try:
         status = run_to_end(command, environment, server.start)
-    except (OSError, ValueError) as error:  # ValueError: an empty name
-        _say([f"subcuber: cannot run {command[0]!r}: {getattr(error, 'strerror', 'it has no name')}"])
-        end_as(NOT_FOUND if isinstance(error, FileNotFoundError | ValueError) else NOT_EXECUTABLE)
+    except OSError as error:
+        _say([f"subcuber: cannot run {command[0]!r}: {error.strerror if command[0] else 'it has no name'}"])
+        end_as(NOT_FOUND if isinstance(error, FileNotFoundError) or not command[0] else NOT_EXECUTABLE)
     if server.stats and is_preloaded:
-        _say(report_lines(server.stats.counts()))
+        seconds = time.perf_counter() - start, server.modules.compile_seconds
+        _say(report_lines(server.stats.counts(), *seconds, server.stats.peak_bytes))
     elif report:
-        _say([f"subcuber run: took nothing, since {'its library is missing' if has_gpu() else 'there is no GPU'}"])
+        _say([f"subcuber run: saved nothing, since {'its library is missing' if has_gpu() else 'there is no GPU'}"])
     end_as(status)
 
 

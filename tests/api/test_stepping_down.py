@@ -82,3 +82,12 @@ def test_a_card_newer_than_the_compiler_gets_cublas(runs_kernel, fake_gpu):
     assert not runs_kernel(gpu, SMALL[::2, ::2])  # strides that cuBLAS takes only as a copy
     with pytest.raises(ToolchainError, match="cannot compile for sm_990"):
         runs_kernel(gpu, level=1)
+
+
+def test_a_program_that_wants_determinism_gets_an_error_and_not_other_bits(runs_kernel):
+    gpu = PretendGpuArrays(0)
+    gpu.wants_determinism = lambda: True
+    with pytest.raises(DeviceMemoryError):
+        runs_kernel(gpu)
+    gpu.free_bytes = 2**40  # although the count still says that it is hopeless
+    assert runs_kernel(gpu) and gpu.requests[-1] == (gpu.refused[0], True)

@@ -3,7 +3,8 @@
 import struct
 from typing import NamedTuple
 
-from blas.stand_ins.program import CUBLAS_STATUS, HANDLE
+from blas.stand_ins.driver import CUBLAS_STATUS
+from blas.stand_ins.program import HANDLE
 
 N, T, C = range(3)
 LOWER, UPPER = range(2)
@@ -15,9 +16,15 @@ ROUTINES = [
     f"cublas{name}{width}"
     for width in ("", "_64")
     for name in (
-        *(letter + kind for letter in "SDCZ" for kind in ("gemm_v2", "gemmStridedBatched", "syrk_v2")),
-        *("Cherk_v2", "Zherk_v2", "GemmEx", "GemmStridedBatchedEx"),
+        *(letter + kind for letter in "SDCZ" for kind in ("gemm_v2", "gemmStridedBatched", "gemmBatched", "syrk_v2")),
+        *("Cherk_v2", "Zherk_v2", "GemmEx", "GemmStridedBatchedEx", "GemmBatchedEx"),
     )
+]
+LEVEL3 = [
+    f"cublas{letter}{name}{width}"
+    for width in ("", "_64")
+    for letter in "SDCZ"
+    for name in ("trsm_v2", "trmm_v2", "symm_v2", "syr2k_v2", "syrkx", "hemm_v2", "her2k_v2", "herkx")
 ]
 
 
@@ -80,10 +87,10 @@ def arguments(routine, letter=None, **changes):
     steps = {"step_a": m * k, "step_b": k * n, "step_c": m * n}
     values = leading | steps | dict.fromkeys(("type_a", "type_b", "type_c"), TYPES[letter]) | values
     scalar_letter = {"C": "S", "Z": "D"}[letter] if "herk" in routine else letter
-    values |= {name: scalar(values[name], scalar_letter) for name in ("alpha", "beta")}
+    values |= {name: values.get(f"{name}_at") or scalar(values[name], scalar_letter) for name in ("alpha", "beta")}
 
     def matrix(name):
-        return [name, *[f"type_{name}"] * is_ex, f"ld{name}", *[f"step_{name}"] * is_batched]
+        return [name, *[f"type_{name}"] * is_ex, f"ld{name}", *[f"step_{name}"] * ("Strided" in routine)]
 
     if is_update:
         names = ["triangle", "op_a", "n", "k", "alpha", *matrix("a"), "beta", *matrix("c")]

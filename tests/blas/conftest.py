@@ -6,15 +6,15 @@ import time
 from pathlib import Path
 
 import pytest
-from blas.calls import ROUTINES, Result, arguments
+from blas.calls import LEVEL3, ROUTINES, Result, arguments
 from blas.stand_ins.driver import Driver
 from blas.stand_ins.program import GETTERS
 from cuda import pathfinder
 
 from subcuber.blas.building import built_library
 from subcuber.blas.preloading import preloading
-from subcuber.blas.report import Stats
 from subcuber.blas.server import Server
+from subcuber.blas.stats import Outcome, Stats
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 
@@ -32,9 +32,9 @@ def stand_ins(tmp_path_factory, tool):
 
     build("libcuda.so.1", [name for name in dir(Driver) if name.startswith("cu")], 13, "unused")
     for version in (11, 12, 13):
-        build(f"libcublas.so.{version}", [*ROUTINES, *GETTERS], version, "cublasGetProperty")
+        build(f"libcublas.so.{version}", [*ROUTINES, *LEVEL3, *GETTERS], version, "cublasGetProperty")
     real = Path(pathfinder.load_nvidia_dynamic_lib("cublasLt").abs_path)
-    linking = ("-Wl,--no-as-needed", real, f"-Wl,-rpath,{real.parent}")
+    linking = ("-DHAS_REAL_DESCRIPTORS", "-Wl,--no-as-needed", real, f"-Wl,-rpath,{real.parent}")
     build("libcublasLt_stand_in.so", ["cublasLtMatmul"], 13, "cublasLtGetProperty", *linking)
     tool("g++", "--version")
     built_library()
@@ -48,16 +48,12 @@ class CountingServer(Server):
         self.requests += 1
         return super().reply(request)
 
-    def stop(self):
-        self.shutdown()
-        self.server_close()
-
 
 @pytest.fixture
 def server(fake_gpu):
     """With `fake_gpu`, a kernel's cubin is its source."""
     server = CountingServer(None, Stats())
-    server.start(poll_interval=0.005)
+    server.start()
     yield server
     server.stop()
     os.close(server.stats.file)
@@ -86,6 +82,9 @@ class Program:
     def set(self, **values):
         for name, value in values.items():
             self.ask("set", name, value)
+
+    def setenv(self, name, value):
+        self.ask("setenv", name, value)
 
     def soon_has_no(self, name):
         """Whether the driver's attribute becomes empty."""
@@ -125,6 +124,6 @@ def reasons(server):
         counts = set(server.stats.counts())
         new = counts - seen
         seen.update(counts)
-        return " | ".join(count.text for count in new if count.kind == 0)
+        return " | ".join(count.reason for count in new if count.outcome is not Outcome.TAKEN)
 
     return look

@@ -6,11 +6,17 @@ import os
 import sys
 import threading
 import time
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import torch
+from blas import level3
+from blas.calls import scalar
 
 M, N, K = 2304, 2560, 2816
-PRELOADED = ctypes.CDLL(None)  # the global scope, where a linked program finds its routines
+CUBLAS = ctypes.CDLL(f"libcublas.so.{torch.version.cuda.partition('.')[0]}")
+torch.cuda.init()
+HANDLE = torch.cuda.current_blas_handle()
 OP_N, OP_T, OP_C = range(3)
 
 
@@ -27,10 +33,18 @@ def check(result, expected):
     assert error < 32 * torch.finfo(result.dtype).eps, error
 
 
-def call(library, routine, *arguments):
+def call(routine, *arguments):
     """On PyTorch's handle. Tensors are passed by address."""
     words = (each.data_ptr() if torch.is_tensor(each) else each for each in arguments)
-    assert not getattr(library, routine)(*map(ctypes.c_int64, (torch.cuda.current_blas_handle(), *words)))
+    assert not getattr(CUBLAS, routine)(*map(ctypes.c_int64, (HANDLE, *words)))
+
+
+@contextmanager
+def by_cublas():
+    """The library passes on the calls of a handle that has a target number of multiprocessors."""
+    call("cublasSetSmCountTarget", torch.cuda.get_device_properties().multi_processor_count)
+    yield
+    call("cublasSetSmCountTarget", 0)
 
 
 def layer():
@@ -78,10 +92,11 @@ def rank_update(routine, dtype, transpose):
     alpha, beta = torch.tensor([0.5, -2], dtype=dtype.to_real() if is_hermitian else dtype)
     for fills_upper, operation in ((0, OP_N), (1, transpose)):
         a, c = normal(side, side, dtype=dtype), normal(side, side, dtype=dtype)
-        before, left = c.T.cpu(), wide(a).T
+        before, left = c.T.cpu(), a.to(torch.cdouble if a.is_complex() else torch.double).T
         left = left if operation == OP_N else left.mH if is_hermitian else left.T
-        call(PRELOADED, routine, fills_upper, operation, side, side, alpha, a, side, beta, c, side)
-        expected = 0.5 * left @ (left.mH if is_hermitian else left.T) - 2 * wide(before)
+        call(routine, fills_upper, operation, side, side, alpha, a, side, beta, c, side)
+        with by_cublas():
+            expected = wide(0.5 * left @ (left.mH if is_hermitian else left.T)) - 2 * wide(before)
         if is_hermitian:
             expected.diagonal().imag.zero_()
             assert not c.diagonal().imag.any()
@@ -107,13 +122,120 @@ def gram():
 
 
 def scalars_on_the_device():
-    a, b, c, scalars = normal(M, K), normal(K, N), normal(M, N), torch.zeros(2, device="cuda")
-    cublas = ctypes.CDLL(f"libcublas.so.{torch.version.cuda.partition('.')[0]}")
-    call(cublas, "cublasSetPointerMode_v2", 1)
-    torch.cuda._sleep(10**8)
-    scalars[:1].fill_(3)
-    call(PRELOADED, "cublasSgemm_v2", OP_N, OP_N, N, M, K, scalars, b, N, a, K, scalars[1:], c, N)
-    assert (wide(c) - 3 * wide(a) @ wide(b)).abs().max() < 0.01
+    """They are written after the call is made. What a zero multiplies is a NaN."""
+    side, routines = 4096, {torch.float32: "cublasSgemm_v2", torch.complex128: "cublasZgemm_v2"}
+    call("cublasSetPointerMode_v2", 1)
+    for dtype, routine in routines.items():
+        for alpha, beta in ((3, 0), (0, 2), (1 - 2j, 3 + 1j) if dtype.is_complex else (1, -2)):
+            (a, b), c = normal(2, side, side, dtype=dtype), normal(side, side + 1, dtype=dtype)
+            expected, given = wide(c[:64]), torch.tensor([alpha, beta], dtype=dtype, device="cuda")
+            expected[:, 1:] = alpha * wide(a[:64]) @ wide(b) + beta * expected[:, 1:]
+            if not (alpha and beta):
+                (c[:, 1:] if alpha else a).fill_(torch.nan)
+            scalars = torch.zeros_like(given)
+            torch.cuda._sleep(10**8)
+            scalars.copy_(given)
+            call(routine, OP_N, OP_N, side, side, side, scalars, b, side, a, side, scalars[1:], c[:, 1:], side + 1)
+            check(c[:64], expected)
+    a, c, scalars = *normal(2, side, side, dtype=torch.complex64), torch.tensor([0.5, -2], device="cuda")
+    expected = wide(c[:64])
+    expected = (0.5 * wide(a[:64]) @ wide(a).mH - 2 * expected).triu() + expected.tril(-1)
+    expected.diagonal().imag.zero_()
+    call("cublasCherk_v2", 0, OP_C, side, side, scalars, a, side, scalars[1:], c, side)
+    check(c[:64], expected)
+
+
+def arrays_of_pointers():
+    """The matrices lie in any order, and one A is not aligned."""
+    a, b, c = normal(3, M + 1, K), normal(3, N, K), normal(3, M, N + 3)
+    lefts, order = [a[2, :M], a[0].flatten()[1 : 1 + M * K].view(M, K), a[2, :M]], [1, 2, 0]
+    expected, (alpha, beta) = wide(c), torch.tensor([0.5, -2])
+    for left, right, place in zip(lefts, b, order, strict=True):
+        expected[place, :, :N] = 0.5 * wide(left) @ wide(right).T - 2 * expected[place, :, :N]
+    x, y, z = (
+        torch.tensor([each.data_ptr() for each in own], device="cuda") for own in (b, lefts, [c[i] for i in order])
+    )
+    call("cublasSgemmBatched", OP_T, OP_N, N, M, K, alpha, x, K, y, K, beta, z, N + 3, 3)
+    check(c, expected)
+
+
+def level3_results(case, size, other, change=lambda *_: None):
+    """Ours and cuBLAS's, of each matrix with its sentinels."""
+    dtype, results = getattr(torch, level3.DTYPES[case.letter].__name__), []
+    shapes, values = case.matrices(size, other)
+    given = {name: normal(cols + 2, rows + 8, dtype=dtype) for name, (rows, cols) in shapes.items()}
+    if case.name == "trsm":
+        given["a"].div_(4 * size**0.5)[1:].diagonal().add_(2)
+    change(given)
+    values |= {
+        name: torch.frombuffer(bytearray(scalar(values[name], case.letter)), dtype=torch.uint8)
+        for name in ("alpha", "beta")
+    }
+    for context in (nullcontext, by_cublas):
+        results.append(own := {name: each.clone() for name, each in given.items()})
+        values |= {name: each[1:] for name, each in own.items()} | {f"ld{name}": x.shape[1] for name, x in own.items()}
+        values["c"] = values["b" if case.in_place else "c"]
+        with context():
+            call(level3.symbol(case.name, case.letter), *map(values.get, level3.PARAMETERS[case.name].split()))
+    return given, *results
+
+
+def level3_agrees(letter, size, other):
+    for case in level3.cases(letter):
+        given, ours, theirs = level3_results(case, size, other)
+        for name, before in given.items():
+            is_kept = theirs[name] == before
+            assert (ours[name] != before)[is_kept].sum() <= 1e-6 * before.numel(), case  # a few agree by chance
+            assert torch.equal(ours[name][[0, -1]], before[[0, -1]]) and torch.equal(ours[name][:, -8:], before[:, -8:])
+            error = (ours[name] - theirs[name]).abs().max() / theirs[name].abs().max()
+            assert error < 128 * torch.finfo(before.dtype).eps, (case, error)
+
+
+def level3_single():
+    level3_agrees("S", 2300, 2100)
+    level3_agrees("C", 1500, 2100)
+
+
+def level3_double():
+    level3_agrees("D", 8100, 4100)
+    level3_agrees("Z", 4100, 4100)
+
+
+def ill_conditioned_triangles():
+    """A Gaussian kernel's Cholesky factor, and the same with graded rows."""
+    for letter, size, jitter in (("S", 4096, 1e-4), ("D", 8192, 1e-11)):
+        points = torch.rand(size, 3, dtype=torch.double, device="cuda")
+        kernel = torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").square().neg().exp()
+        kernel.diagonal().add_(jitter)
+        factor = torch.linalg.cholesky(kernel)
+        for lower in (factor, factor * torch.logspace(0, -6, size, device="cuda")[:, None]):
+            case = level3.Case("trsm", letter, level3.LEFT, 0, OP_N, 0, False)
+            given, *solved = level3_results(case, size, 4096, lambda own, x=lower: own["a"][1:-1, :-8].copy_(x.T))
+            a, b, ours, theirs = (x[1:-1, :-8].T.double() for x in (given["a"], given["b"], *(x["b"] for x in solved)))
+            with by_cublas():
+                own, cublass = (((a @ x - 0.5 * b).abs() / (a.abs() @ x.abs())).max() for x in (ours, theirs))
+            assert own < 2 * cublass, (letter, own, cublass)
+
+
+def tf32_allowed():
+    torch.backends.cuda.matmul.allow_tf32 = True
+    a, b = normal(2, 8192, 8192, dtype=torch.float64)
+    expected = wide(a[:64]) @ wide(b)
+    check((a @ b)[:64], expected)
+    ours = a.float() @ b.float()
+    with by_cublas():
+        theirs = a.float() @ b.float()
+    assert (wide(ours[:64]) - expected).norm() < 1.1 * (wide(theirs[:64]) - expected).norm()
+
+
+def jax():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    a, b = normal(2, 4096, 4096, dtype=torch.float64)
+    c = jax.jit(lambda x, y: x @ y)(*map(jax.numpy.from_dlpack, (a, b.clone())))
+    check(torch.from_dlpack(c.block_until_ready())[:64], wide(a[:64]) @ wide(b))
 
 
 def threads_and_streams():
@@ -141,7 +263,7 @@ def graph():
     a @ b
     with torch.cuda.graph(captured):
         c, twice, unseen = a @ b, (2 * a) @ b, a[:2048] @ b
-        time.sleep(1.2)  # the pool is emptied meanwhile
+        time.sleep(1.2)  # the pool may be emptied meanwhile
     larger = normal(2 * M, K) @ b
     kept = larger.clone()
     a.normal_()
@@ -151,28 +273,31 @@ def graph():
 
 
 def memory():
+    """Each allocator can have all that it had before, while a product is still queued."""
+    import cupy
+
     def free():
         torch.cuda.synchronize()
-        torch.cuda.empty_cache()
         return torch.cuda.mem_get_info()[0]
 
     def settled():
-        torch.cuda.synchronize()
+        cupy.cuda.runtime.free(cupy.cuda.runtime.malloc(1))
         time.sleep(1.3)
         return free()
 
     a, b, c = normal(3, 8192, 8192, dtype=torch.float64)
     torch.mm(a, b, out=c)
     torch.cuda._sleep(1)
+    free()
     idle, slack = settled(), 2**28
     torch.mm(a, b, out=c)
+    time.sleep(1.3)
     assert free() < idle - 4 * slack, "the workspace is not held, or was never given back"
-    torch.empty(idle - slack, dtype=torch.uint8, device="cuda")
-    free()
-    torch.cuda._sleep(10**9)
-    torch.mm(a, b, out=c)
-    torch.empty(idle - slack, dtype=torch.uint8, device="cuda")  # while the product is still queued
-    free()
+    for allocate in (partial(torch.empty, dtype=torch.uint8, device="cuda"), cupy.cuda.Memory):
+        torch.cuda._sleep(10**9)
+        torch.mm(a, b, out=c)
+        allocate(idle - slack)
+        torch.cuda.empty_cache()
     with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
         torch.mm(a, b, out=c)
     assert free() < idle - 4 * slack
@@ -184,7 +309,7 @@ def passed_on():
     a, b = normal(2, 2048, 2048)
     results = [a[:50] @ b, a[:640, :640].double() @ b[:640, :640].double(), a.half() @ b.half()]
     torch.backends.cuda.matmul.allow_tf32 = True
-    results += [a @ b, torch.nn.functional.linear(a, b, b[0])]
+    results += [a.cfloat() @ b.cfloat()]
     print(hashlib.sha256(b"".join(each.cpu().numpy().tobytes() for each in results)).hexdigest())
 
 

@@ -11,8 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from subcuber.blas.report import PASSED_ON, TAKEN, Count, report_lines
-
 RUN = (sys.executable, "-m", "subcuber", "run")
 COUNTS_SIGNALS = """
 import signal
@@ -54,7 +52,7 @@ def test_with_no_gpu_it_just_runs_the_command():
     given["CUDA_VISIBLE_DEVICES"] = ""
     done = run("--report", "--", "env", "-0", env=given)
     assert dict(entry.split("=", 1) for entry in done.stdout.split("\0")[:-1]) == given
-    assert done.stderr == "subcuber run: took nothing, since there is no GPU\n"
+    assert done.stderr == "subcuber run: saved nothing, since there is no GPU\n"
 
 
 def test_each_signal_reaches_the_command_once_and_the_last_ends_both(with_gpu, capfd):
@@ -102,17 +100,20 @@ def test_the_report_and_the_cap(start_program, capfd):
         assert program.call(**changes).of_kind("cublas")
     program.process.stdin.close()
     assert program.process.wait() == 0
-    assert capfd.readouterr().err.splitlines() == [
-        "subcuber run: took 0 of 3 calls, with 0% of their arithmetic",
-        "passed on: the cost model expects no kernel to be 6% faster",
-        "         2  cublasSgemm_v2 f32 m=4096 n=4608 k=5120",
-        "passed on: the product is small",
-        "         1  cublasDgemmStridedBatched f64 m=8 n=9 k=10 batch=2",
-    ]
+    first, *_, large, _, small, shape = (" ".join(line.split()) for line in capfd.readouterr().err.splitlines())
+    assert first.startswith("subcuber run: saved nothing, since cuBLAS ran every call, in a run of ")
+    assert large == "- - - 2 gemm f32, left to cuBLAS: cuBLAS is expected to be about as fast"
+    assert (small, shape) == ("- - - 1 gemm f64, left to cuBLAS: the product is small", "- - - 1 m=8 n=9 k=10 batch=2")
 
 
-def test_a_long_report_shows_the_largest_shapes():
-    small = [Count(2, PASSED_ON, (m, 1, 1, 1), "gemm", "f32", "small") for m in range(1, 11)]
-    lines = list(report_lines([*small, Count(1, TAKEN, (330, 1, 1, 1), "gemm", "f32", "kernel")]))
-    assert lines[0].endswith("took 1 of 21 calls, with 75% of their arithmetic") and lines[1] == "taken by kernel"
-    assert lines[4].endswith("m=10 n=1 k=1") and lines[-1].split() == ["4", "of", "other", "shapes"]
+def test_a_script_with_no_first_line_is_the_shells(tmp_path):
+    (job := tmp_path / "job").write_text('echo "$1"\n')
+    job.chmod(0o755)
+    assert run("job", "a b", env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}).stdout == "a b\n"
+
+
+def test_the_command_does_not_outlive_a_killed_run():
+    with subprocess.Popen([*RUN, "sh", "-c", "echo ready; sleep 30 >&-; echo outlived"], stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"ready\n"
+        job.kill()
+        assert job.stdout.read() == b""

@@ -53,6 +53,16 @@ def test_taken_calls(matmul):
 
     apart = matmul(d_at=D_AT)
     assert apart.was_taken and apart.params.matrices[2].data == D_AT
+    assert matmul(c_at=0, d_at=D_AT).params.matrices[2].data == D_AT  # as XLA calls it
+    assert "tf32" in matmul({COMPUTE: word(77)}).of_kind("launch")[0][2]["source"]
+
+
+def test_what_no_kernel_adds_is_added_by_a_last_launch(matmul):
+    for changes in ({"d_at": D_AT}, {"operation": WITH_BIAS}, {"operation": {POINTER_MODE: word(1)}}):
+        result = matmul(beta=3, **changes)
+        name, _, details = result.of_kind("launch")[-1]
+        addend, target = struct.unpack_from("32xP24xP", details["bytes"])
+        assert result.was_taken and (name, addend, target) == ("subcuber_scatter_f32", C_AT, changes.get("d_at", C_AT))
 
 
 def test_alpha_does_not_scale_a_bias(matmul):
@@ -63,8 +73,7 @@ def test_alpha_does_not_scale_a_bias(matmul):
 
 def test_passed_calls(matmul, reasons):
     cases = [
-        ({"beta": 1, "d_at": D_AT}, "apart"),
-        ({"c_at": 0}, "not valid"),
+        ({"c_at": 0, "beta": 1}, "not valid"),
         ({"c": {LD: wide(0)}}, "not valid"),
         ({"c": {LD: wide(M + 4)}}, "not valid"),
         ({"b": {ROWS: wide(K - 1)}}, "not valid"),
@@ -74,14 +83,14 @@ def test_passed_calls(matmul, reasons):
         ({"a": {TYPE: word(14)}}, "the type"),
         ({"a": {ORDER: word(2)}}, "tiled"),
         ({"a": {PLANE: wide(2**30)}}, "planar"),
-        ({"operation": {COMPUTE: word(77)}}, "TF32"),
+        ({"operation": {COMPUTE: word(69)}}, "pedantic"),
         ({"operation": {SCALE_TYPE: word(1)}}, "not valid"),
         ({"operation": {FILL_MODE: word(0)}}, "not valid"),
         ({"operation": {A_SCALE: wide(D_AT)}}, "not valid"),
-        ({"operation": {POINTER_MODE: word(1)}}, "on the device"),
+        ({"operation": {POINTER_MODE: word(2)}}, "a vector"),
         ({"operation": {SM_COUNT: word(64)}}, "multiprocessors"),
         ({"operation": WITH_BIAS | {EPILOGUE: word(6)}}, "more than a bias"),
-        ({"operation": WITH_BIAS, "beta": 1}, "beta is not 0"),
+        ({"operation": WITH_BIAS | {POINTER_MODE: word(1)}}, "on the device"),
         ({"operation": WITH_BIAS | {BIAS: wide(0)}}, "not valid"),
         ({"operation": WITH_BIAS | {BIAS: wide(BIAS_AT + 4)}}, "not aligned"),
         ({"operation": WITH_BIAS | {BIAS_TYPE: word(2)}}, "differ in type"),

@@ -11,15 +11,17 @@ from subcuber.runtime.compiling import compiler
 
 GEMM, EX, BATCHED = "cublasSgemm_v2", "cublasGemmEx", "cublasDgemmStridedBatched_64"
 CASES = [
-    (GEMM, {"handle": handle(math=3)}, "TF32"),
+    ("cublasCgemm_v2", {"handle": handle(math=3)}, "TF32"),
+    ("cublasSsyrk_v2", {"handle": handle(math=3)}, "TF32"),
+    (GEMM, {"handle": handle(math=1)}, "16-bit"),
+    (BATCHED, {"handle": handle(math=2)}, "pedantic"),
+    (BATCHED, {"handle": handle(math=8)}, "emulated"),
     (GEMM, {"handle": handle(math=2)}, "pedantic"),
     (GEMM, {"handle": handle(math=4)}, "emulated"),
-    (EX, {"compute": 77}, "TF32"),
     (EX, {"compute": 69}, "pedantic"),
     (EX, {"algorithm": 3}, "algorithm"),
     (EX, {"type_a": 2, "type_b": 2}, "the type"),
     (EX, {"type_c": 1}, "differ in type"),
-    (GEMM, {"handle": handle(pointer_mode=1)}, "on the device"),
     (GEMM, {"handle": handle(multiprocessors=100)}, "multiprocessors"),
     (GEMM, {"alpha": 0}, "alpha is 0"),
     (GEMM, {"beta": math.nan}, "not finite"),
@@ -52,19 +54,35 @@ CASES = [
 def test_every_routine_passes_a_small_call_on(program, server):
     for routine in ROUTINES:
         assert program.call(routine, m=30, n=40, k=50, op_b=T, beta=2).was_passed_to(routine), routine
-    assert {count.routine for count in server.stats.counts()} == set(ROUTINES) and not server.requests
+    assert sum(count.calls for count in server.stats.counts()) == len(ROUTINES) and not server.requests
 
 
 def test_what_is_not_supported_or_not_valid(program, server, reasons):
     for routine, changes, reason in CASES:
         result = program.call(routine, **changes)
-        assert result.was_passed_to(routine) and len(result.events) == 1 and reason in reasons(), changes
+        assert result.was_passed_to(routine) and not result.of_kind("launch") and reason in reasons(), changes
     assert not server.requests
 
 
+@pytest.mark.parametrize(
+    ("name", "passed", "taken"),
+    [
+        ("NVIDIA_TF32_OVERRIDE", "S", "D"),
+        ("CUBLAS_EMULATE_SINGLE_PRECISION", "SC", "D"),
+        ("CUBLAS_EMULATE_DOUBLE_PRECISION", "DZ", "S"),
+        ("CUBLAS_BATCH_INVARIANCE_FLAGS", "SD", ""),
+    ],
+)
+def test_variables_that_change_cublass_math(program, name, passed, taken):
+    program.setenv(name, "1")
+    assert "".join(x for x in passed + taken if program.call(f"cublas{x}gemm_v2").was_taken) == taken
+    program.setenv(name, "0")
+    assert program.call(f"cublas{passed[0]}gemm_v2").was_taken
+
+
 def test_a_refusal_is_remembered(program, server, reasons):
-    assert all(program.call(m=640, n=640, k=640).was_passed_to(GEMM) for _ in range(3))
-    assert server.requests == 1 and "cost model" in reasons()
+    assert all(program.call(m=64, n=16384, k=128).was_passed_to(GEMM) for _ in range(3))
+    assert server.requests == 1 and "about as fast" in reasons()
 
 
 def test_another_version_of_cublas(start_program, reasons):
@@ -82,7 +100,7 @@ def test_a_compile_that_fails(program, reasons, monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(compiler, "compile_source", fail)
+    monkeypatch.setattr(compiler, "compile_plan", fail)
     assert program.call().was_passed_to(GEMM) and "NVRTC failed" in reasons()
 
 

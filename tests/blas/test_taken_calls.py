@@ -112,5 +112,19 @@ def test_threads_and_processes_share_the_server_and_the_tally(start_program, ser
     result = other.call(threads=8)
     assert result.was_taken and len(result.of_kind("launch")) == 8 * launches
     other.process.kill()
-    ((calls, _, shape, routine, dtype, kernel),) = server.stats.counts()
-    assert (calls, shape, routine, dtype) == (9, (M, N, K, 1), "cublasSgemm_v2", "f32") and "halves" in kernel
+    assert [(each.calls, each.shape, each.dtype) for each in sorted(server.stats.counts())] == [
+        (calls, (M, N, K, 1), "f32") for calls in (1, 8)
+    ]
+
+
+def test_a_math_mode_concerns_its_own_precision_alone(program):
+    def source(routine, **changes):
+        return program.call(routine, m=8192, n=8192, k=8192, **changes).of_kind("launch")[0][2]["source"]
+
+    single, double = source("cublasSgemm_v2"), source("cublasDgemm_v2")
+    assert all(source("cublasDgemm_v2", handle=handle(math=mode)) == double for mode in (1, 3, 4, 3 + 16))
+    assert source("cublasSgemm_v2", handle=handle(math=8)) == single and "tf32" not in single
+    assert source("cublasSgemm_v2", handle=handle(math=3)) == source("cublasGemmEx", compute=77)
+    assert "tf32" in source("cublasGemmEx", compute=77)
+    program.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    assert source("cublasSgemm_v2", handle=handle(math=3)) == single

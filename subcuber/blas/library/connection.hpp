@@ -20,7 +20,7 @@ using Failure = std::runtime_error;
 
 class Connection {
  public:
-  enum Topic : char { kProduct = 'p', kStats = 't' };
+  enum Topic : char { kProduct = 'p', kModule = 'm', kStats = 't' };
 
   explicit Connection(Topic topic) : socket_{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)} {
     const char* const name = std::getenv("SUBCUBER_RUN_SOCKET");

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cuda.h>
+#include <dlfcn.h>
 
-#include "call_sites.hpp"
+#include "product.hpp"
 
 #define SUBCUBER_DRIVER_FUNCTIONS(EACH)                                                                              \
   EACH(cuCtxGetCurrent) EACH(cuCtxGetDevice) EACH(cuCtxGetId) EACH(cuCtxPopCurrent) EACH(cuCtxPushCurrent)           \
@@ -13,7 +14,8 @@
   EACH(cuMemPoolGetAttribute) EACH(cuMemPoolSetAttribute) EACH(cuMemPoolTrimTo) EACH(cuModuleGetFunction)            \
   EACH(cuModuleLoadData) EACH(cuOccupancyMaxActiveBlocksPerMultiprocessor) EACH(cuPointerGetAttribute)               \
   EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamGetCtx) EACH(cuStreamWaitEvent)                            \
-  EACH(cuThreadExchangeStreamCaptureMode) EACH(cuUserObjectCreate) EACH(cuUserObjectRelease) EACH(cuCtxSynchronize)
+  EACH(cuThreadExchangeStreamCaptureMode) EACH(cuUserObjectCreate) EACH(cuUserObjectRelease)                         \
+  EACH(cuEventQuery) EACH(cuEventSynchronize) EACH(cuMemHostGetDevicePointer) EACH(cuMemHostRegister)
 
 // cuda.h's macros add a version to some names, and they have done so by the time that one gets here.
 #define SUBCUBER_QUOTED(name) #name
@@ -22,7 +24,7 @@ namespace subcuber::blas {
 namespace {
 
 struct Driver {
-  void* const library = loaded_library("libcuda.so.1");
+  void* const library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   bool is_complete = library;
 
 #define SUBCUBER_MEMBER(name) decltype(&::name) const name = find<decltype(&::name)>(SUBCUBER_QUOTED(name));
@@ -33,11 +35,12 @@ struct Driver {
   using GetCapture = CUresult (*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, void*, size_t*);
   const GetCapture get_capture = find<GetCapture>("cuStreamGetCaptureInfo_v2");
 
+  // Our own calls bypass allocators.hpp.
   template <class Function>
   Function find(const char* name) {
-    Function function = nullptr;
-    is_complete = is_complete && look_up(library, name, function);
-    return function;
+    void* const function = is_complete ? unbound(dlsym(library, name)) : nullptr;
+    is_complete = function;
+    return reinterpret_cast<Function>(function);
   }
 };
 
@@ -54,6 +57,22 @@ struct Queue {
   CUgraph graph;  // that the stream is capturing, or null
   cuuint64_t capture_id;
 };
+
+Reason find_queue(cudaStream_t stream, Queue& queue) {
+  if (!driver().is_complete) return "the NVIDIA driver is too old";
+  CUcontext context, owner;
+  if (driver().cuCtxGetCurrent(&context) || !context) return "the thread has no CUDA context yet";
+  queue.stream = stream ? stream : CU_STREAM_LEGACY;
+  CUstreamCaptureStatus capture;
+  if (driver().cuCtxGetId(context, &queue.context_id) || driver().cuCtxGetDevice(&queue.device) ||
+      driver().get_capture(queue.stream, &capture, &queue.capture_id, &queue.graph, nullptr, nullptr) ||
+      capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
+    return "the driver refuses the stream";
+  }
+  if (capture == CU_STREAM_CAPTURE_STATUS_NONE) queue.graph = nullptr;
+  const bool is_foreign = driver().cuStreamGetCtx(queue.stream, &owner) || owner != context;
+  return is_foreign ? "the stream belongs to another context than the thread's" : nullptr;
+}
 
 // While any thread captures a graph, CUDA would otherwise fail the calls that allocate, and the capture with them.
 class RelaxedCapture {

@@ -47,7 +47,8 @@ struct DriverApi {
     void* arguments[] = {&own, const_cast<Work*>(&each.work)};
     CUlaunchAttribute pdl{};
     pdl.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, pdl.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{unsigned(ctas), 1, 1, unsigned(each.threads), 1, 1, unsigned(each.shared_bytes), stream, &pdl, uses_pdl};
+    const unsigned threads = each.threads, shared_bytes = each.shared_bytes;
+    const CUlaunchConfig config{unsigned(ctas), 1, 1, threads, 1, 1, shared_bytes, stream, &pdl, uses_pdl};
     const CUresult status = driver().cuLaunchKernelEx(&config, function.handle, arguments, nullptr);
     launches_made += status == CUDA_SUCCESS;
     return status;

@@ -3,9 +3,11 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <list>
 
 #include "driver.hpp"
+#include "math_modes.hpp"
 
 namespace subcuber::blas {
 namespace {
@@ -15,15 +17,14 @@ class GraphMemory {
  public:
   // Calls that one stream captures run one after the other, so they share a block. 0 where there is no room.
   CUdeviceptr allocate(const Queue& queue, size_t bytes) {
-    size_t held = 0, free, total;
     for (const Block& block : blocks_) {
       const bool is_own = block.capture_id == queue.capture_id && block.stream == queue.stream &&
-                          pthread_equal(block.thread, pthread_self());
+                          (queue.stream != CU_STREAM_PER_THREAD || pthread_equal(block.thread, pthread_self()));
       if (is_own && block.bytes >= bytes) return block.address;
-      held += block.bytes;
     }
     CUdeviceptr address;
-    if (driver().cuMemGetInfo(&free, &total) || held + bytes > (held + free) / kShare) return 0;
+    size_t free, total;
+    if (driver().cuMemGetInfo(&free, &total) || (held() + bytes > (held() + free) / kShare && !wants_determinism())) return 0;
     if (driver().cuMemAlloc(&address, bytes)) return 0;
     Block& block = blocks_.emplace_back();
     block.address = address, block.bytes = bytes, block.buffer_id = buffer_id_at(address);
@@ -31,11 +32,20 @@ class GraphMemory {
     return hand_to_graph(block, queue.graph) ? address : 0;
   }
 
-  // Frees the blocks whose graphs are gone, and tells whether any are left.
-  bool tidy() {
-    blocks_.remove_if([](const Block& block) { return block.is_released && (free(block), true); });
-    return !blocks_.empty();
+  size_t held() const {
+    size_t bytes = 0;
+    for (const Block& block : blocks_) bytes += block.bytes;
+    return bytes;
   }
+
+  // Freeing waits for the GPU, so it is done by another object, with no lock held.
+  void move_released_to(GraphMemory& other) {
+    for (auto next = blocks_.begin(); next != blocks_.end();) {
+      if (const auto block = next++; block->is_released) other.blocks_.splice(other.blocks_.end(), blocks_, block);
+    }
+  }
+
+  void free_all() const { std::for_each(blocks_.begin(), blocks_.end(), free); }
 
  private:
   static constexpr int kShare = 8;  // small, since the program cannot get this memory back while its graphs live

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "connection.hpp"
-#include "product.hpp"
 #include "driver_api.hpp"
 
 namespace subcuber::blas {
@@ -14,11 +13,12 @@ struct PlanRequest {
   unsigned long long context_id;
   char type[8];
   subcuber_problem size;
+  int64_t staged_bytes;
   int step, flags;
-  bool is_gram;
+  bool is_gram, allows_tf32, wants_determinism;
   bool is_aligned[3];  // A, B and C
   bool wants_only_size;
-  char padding[3];
+  char padding;
 };
 static_assert(std::has_unique_object_representations_v<PlanRequest>, "requests are compared as bytes");
 
@@ -28,10 +28,15 @@ struct Card {
   int major, minor, multiprocessors, memory_kilohertz, memory_bus_bits;
 };
 
+struct ModuleRequest {
+  char name[64];
+  Card card;
+};
+
 // It is like `host::Part`, with its counts known only at run time.
 struct LoadedPart {
   using Params = RoomyParams;
-  std::string cubin, digest;
+  std::string module;
   std::vector<std::string> function_names;
   size_t tensor_map_count;
   std::vector<host::Base> bases;
@@ -49,8 +54,10 @@ struct PanelSizes {
 };
 
 struct PlanReply {
-  std::string text;  // the kernel's name; or, with no parts, why cuBLAS runs
-  size_t workspace_bytes;
+  std::string text;  // with no parts, why cuBLAS runs
+  size_t workspace_bytes;  // the staged matrices come last
+  int64_t cublas_nanoseconds;  // as predicted, or 0
+  bool is_guarded;
   int64_t launches_before_c;  // so many leave C as it was
   std::vector<LoadedPart> parts;
   std::vector<PanelSizes> panels;
@@ -63,12 +70,13 @@ class Reader {
   explicit Reader(std::string_view bytes) : rest_(bytes) {}
 
   void read(PlanReply& reply) {
-    record(reply.text, reply.workspace_bytes, reply.launches_before_c, reply.parts, reply.panels);
+    record(reply.text, reply.workspace_bytes, reply.cublas_nanoseconds, reply.is_guarded, reply.launches_before_c, reply.parts,
+           reply.panels);
   }
 
  private:
   void read(LoadedPart& part) {
-    record(part.cubin, part.digest, part.function_names, part.tensor_map_count, part.bases, part.tensor_maps,
+    record(part.module, part.function_names, part.tensor_map_count, part.bases, part.tensor_maps,
            part.enqueues, part.start_event, part.uses_pdl);
     if (part.bases.size() > kMostBuffers) throw Failure("the kernel has too many buffers");
   }

@@ -1,5 +1,5 @@
-// Workspace that does not starve the program. It comes from a stream-ordered pool, which is emptied once it has been
-// idle, and whenever another allocation needs the memory.
+// Workspace that does not starve the program. It comes from a stream-ordered pool, which is emptied whenever another
+// allocation needs the memory, and once it has been idle for long. Filling it again can take half as long as a product.
 #pragma once
 
 #include <signal.h>
@@ -11,64 +11,13 @@
 #include <utility>
 
 #include "graph_memory.hpp"
+#include "stream_memory.hpp"
 
 namespace subcuber::blas {
 namespace {
 
-// Of one GPU. Its owner locks it.
-class StreamMemory {
- public:
-  // The most that a call may take. The pool grows to no more than half of what would be free without it.
-  size_t room(const Queue& queue) const {
-    size_t free, total;
-    if (driver().cuMemGetInfo(&free, &total)) return 0;
-    const size_t own = held(), share = (free + own) / 2;
-    return queue.stream == last_stream_ ? share : share - std::min(own, share);  // another stream may still be using it
-  }
-
-  CUdeviceptr allocate(const Queue& queue, size_t bytes) {
-    const bool is_at_hand = queue.stream == last_stream_ && bytes <= last_bytes_ && bytes <= held();
-    if (!is_at_hand && bytes > room(queue)) return 0;
-    CUdeviceptr address;
-    if (!has_pool(queue.device) || driver().cuMemAllocFromPoolAsync(&address, bytes, pool_, queue.stream)) return 0;
-    if (!is_at_hand) last_stream_ = queue.stream, last_bytes_ = bytes;
-    was_used_ = true;
-    return address;
-  }
-
-  // Gives back what was not used since the last time, and tells whether anything is left.
-  bool tidy() {
-    if (!std::exchange(was_used_, false)) trim();
-    return held();
-  }
-
-  // Gives back all that no queued product needs.
-  void trim() {
-    if (held()) driver().cuMemPoolTrimTo(pool_, 0);
-  }
-
-  size_t held() const {
-    cuuint64_t bytes;
-    return pool_ && !driver().cuMemPoolGetAttribute(pool_, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes) ? bytes : 0;
-  }
-
- private:
-  bool has_pool(CUdevice device) {
-    if (pool_) return true;
-    CUmemPoolProps properties{};
-    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE, properties.location.id = device;
-    // By default each synchronization empties a pool, and mapping gigabytes again takes longer than the product.
-    cuuint64_t kept = UINT64_MAX;
-    return !driver().cuMemPoolCreate(&pool_, &properties) &&
-           !driver().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
-  }
-
-  CUmemoryPool pool_ = nullptr;
-  CUstream last_stream_ = nullptr;
-  size_t last_bytes_ = 0;
-  bool was_used_ = false;
-};
+// A program that frees memory may want it for another process, whose allocations we never see.
+std::atomic<bool> program_has_freed;
 
 class Workspaces {
  public:
@@ -83,12 +32,19 @@ class Workspaces {
     const std::lock_guard lock(mutex_);
     if (!is_tidying_) start_tidying();
     Memory& memory = devices_[queue.device];
+    memory.last_use = Clock::now(), program_has_freed = false;
     return queue.graph ? memory.for_graphs.allocate(queue, bytes) : memory.for_streams.allocate(queue, bytes);
   }
 
   // Once the call's launches are enqueued.
-  static void release(const Queue& queue, CUdeviceptr address) {
-    if (address && !queue.graph) driver().cuMemFreeAsync(address, queue.stream);
+  void release(const Queue& queue, CUdeviceptr address) {
+    const std::lock_guard lock(mutex_);
+    if (address && !queue.graph) devices_[queue.device].for_streams.release(queue, address);
+  }
+
+  size_t held(const Queue& queue) {
+    const std::lock_guard lock(mutex_);
+    return devices_[queue.device].held();
   }
 
   size_t room(const Queue& queue) {
@@ -100,35 +56,39 @@ class Workspaces {
   bool give_back() {
     std::unique_lock lock(mutex_);
     CUdevice device;
-    if (devices_.empty() || driver().cuCtxGetDevice(&device)) return false;
-    StreamMemory& memory = devices_[device].for_streams;
-    if (!memory.held()) return false;
-    const RelaxedCapture relaxed;
-    memory.trim();
-    if (memory.held()) {
-      lock.unlock();  // what the GPU waits for may be another thread's next product
-      driver().cuCtxSynchronize();
-      lock.lock();
-      memory.trim();
+    CUcontext context;
+    unsigned long long id;
+    if (devices_.empty() || driver().cuCtxGetDevice(&device) || driver().cuCtxGetCurrent(&context) ||
+        driver().cuCtxGetId(context, &id)) {
+      return false;
     }
+    const StreamMemory& memory = devices_[device].for_streams;
+    if (!memory.held()) return false;
+    const std::vector<CUevent> ends = memory.ends_of_uses(id);
+    lock.unlock();  // what the GPU waits for may be another thread's next product
+    const RelaxedCapture relaxed;
+    for (CUevent end : ends) driver().cuEventSynchronize(end);
+    memory.trim();
     return true;
   }
 
  private:
-  static constexpr std::chrono::milliseconds kIdle{500};
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kPeriod{500}, kLongIdle{60'000};
 
   struct Memory {
     StreamMemory for_streams;
     GraphMemory for_graphs;
+    Clock::time_point last_use;
+
+    size_t held() const { return for_streams.held() + for_graphs.held(); }
   };
 
   // No call into the driver may be under way while it shuts down.
-  Workspaces() {
-    std::atexit([] {
-      if (all().process_ != getpid()) return;  // a fork has no such thread, and may have a lock that stays held
-      const std::lock_guard lock(all().mutex_);
-      all().is_exiting_ = true;
-    });
+  static void stop_tidying() {
+    if (all().process_ != getpid()) return;  // a fork has no such thread, and may have a lock that stays held
+    const std::lock_guard lock(all().tidying_mutex_);
+    all().is_exiting_ = true;
   }
 
   // In a thread that takes none of the program's signals, and that ends when nothing is held.
@@ -139,23 +99,35 @@ class Workspaces {
       ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
     } blocked;
     std::thread([this] {
-      do std::this_thread::sleep_for(kIdle);
+      do std::this_thread::sleep_for(kPeriod);
       while (tidy());
     }).detach();
     is_tidying_ = true;
+    [[maybe_unused]] static const int once = std::atexit(stop_tidying);
   }
 
   bool tidy() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard tidying(tidying_mutex_);
     if (is_exiting_) return false;
     const RelaxedCapture relaxed;
-    is_tidying_ = false;
-    for (auto& [_, memory] : devices_) is_tidying_ |= int(memory.for_streams.tidy()) | int(memory.for_graphs.tidy());
-    return is_tidying_;
+    GraphMemory released;
+    std::vector<const StreamMemory*> idle;
+    std::unique_lock lock(mutex_);
+    bool holds_any = false;
+    for (auto& [_, memory] : devices_) {
+      holds_any |= memory.held() > 0;
+      memory.for_graphs.move_released_to(released);
+      if (Clock::now() - memory.last_use > (program_has_freed ? kPeriod : kLongIdle)) idle.push_back(&memory.for_streams);
+    }
+    is_tidying_ = holds_any;
+    lock.unlock();
+    released.free_all();
+    for (const StreamMemory* memory : idle) memory->trim();
+    return holds_any;
   }
 
   const pid_t process_ = getpid();
-  std::mutex mutex_;
+  std::mutex mutex_, tidying_mutex_;
   std::map<CUdevice, Memory> devices_;
   bool is_tidying_ = false, is_exiting_ = false;
 };

@@ -39,6 +39,18 @@ struct Pool {
   }
 };
 
+// Each thread has its own, so that one thread's graph capture never takes in another's work. An exit handler runs after its
+// thread's destructors, and then gets a new one.
+template <class Api>
+Pool<Api>& pool_of_thread(int ordinal) {
+  thread_local std::map<int, Pool<Api>>* pools = nullptr;
+  thread_local struct Owner {
+    ~Owner() { delete pools, pools = nullptr; }
+  } owner;
+  if (!pools) pools = new std::map<int, Pool<Api>>;
+  return (*pools)[ordinal];
+}
+
 template <class Api>
 int encode_tensor_map(const TensorMapKind& kind, const std::array<Wide, 5>& shape, void* data, TensorMap& map) {
   void* encode = nullptr;
@@ -63,9 +75,7 @@ int encode_tensor_map(const TensorMapKind& kind, const std::array<Wide, 5>& shap
 template <class Api, class Part, class Functions>
 int run_part(const Part& part, const Functions& functions, const Sizes& sizes, const CallArguments& call, Device device,
              CUstream callers_stream) {
-  // Each thread has its own, so that one thread's graph capture never takes in another's work.
-  thread_local std::map<int, Pool<Api>> pools;
-  Pool<Api>& pool = pools[device.ordinal];
+  Pool<Api>& pool = pool_of_thread<Api>(device.ordinal);
   auto params = params_of(part, sizes, call);
   std::vector<int> ctas(sizes.ctas.begin(), sizes.ctas.end());
   for (size_t i = 0; i < ctas.size(); ++i) {
@@ -79,7 +89,8 @@ int run_part(const Part& part, const Functions& functions, const Sizes& sizes, c
   }
   for (size_t i = 0; i < part.tensor_maps.size(); ++i) {
     const TensorMapKind& kind = part.tensor_maps[i];
-    SUBCUBER_TRY(encode_tensor_map<Api>(kind, sizes.tensor_maps[i], params.matrices[kind.buffer].data, params.maps[kind.buffer]));
+    SUBCUBER_TRY(
+        encode_tensor_map<Api>(kind, sizes.tensor_maps[i], params.matrices[kind.buffer].data, params.maps[kind.buffer]));
   }
   if (part.start_event != kNoEvent) SUBCUBER_TRY(Api::record(pool.events[part.start_event], callers_stream));
   for (size_t i = 0; i < ctas.size(); ++i) {

@@ -47,7 +47,8 @@ struct RuntimeApi {
     return function ? cudaSuccess : cudaErrorCallRequiresNewerDriver;
   }
   template <class Params>
-  static int launch(const void* function, int ctas, const Enqueue& each, cudaStream_t stream, bool uses_pdl, const Params& params) {
+  static int launch(const void* function, int ctas, const Enqueue& each, cudaStream_t stream, bool uses_pdl,
+                    const Params& params) {
     return start(function, ctas, each.threads, each.shared_bytes, stream, uses_pdl, params, each.work);
   }
 };

@@ -90,6 +90,10 @@ class Library(ABC):
     def allocate(self, size: int, like: Any) -> tuple[Any, int]:
         """An owner of `size` bytes, and their address. On a GPU, that is a multiple of 256."""
 
+    def wants_determinism(self) -> bool:
+        """Whether the program has asked for equal bits even at the price of an error."""
+        return False
+
     def spare_bytes(self, like: Any) -> int | None:
         """The most that `allocate` could give now, if the library can tell without waiting for the GPU."""
         return None

@@ -108,6 +108,9 @@ class TorchTensors(Library):
             raise MemoryError  # a plugged-in allocator may also refuse by giving a null pointer
         return storage, storage.data_ptr()
 
+    def wants_determinism(self) -> bool:
+        return torch.are_deterministic_algorithms_enabled()
+
     def spare_bytes(self, like: torch.Tensor) -> int | None:
         ordinal = like.device.index
         try:

@@ -1,4 +1,4 @@
-"""The driver and the runtime, over one H100 that runs nothing.
+"""The driver, over one H100 that runs nothing.
 
 A method's arguments are 64-bit words, of which a 32-bit argument fills the low half.
 """
@@ -14,7 +14,8 @@ from runtime.fake_arguments import encode_tensor_map, read_arguments
 OUT_OF_MEMORY, INVALID_VALUE, RELAXED, CAPTURE_UNSUPPORTED = 2, 1, 2, 900
 CONTEXT, GRAPH = 0xC0, 0x60
 ATTRIBUTES = {75: 9, 76: 0, 16: 132, 36: 2_619_000, 37: 5120}
-BUFFER_ID = 7
+BUFFER_ID, NOT_READY = 7, 600
+CUBLAS_STATUS = 77  # of the calls that reach the stand-in for cuBLAS
 
 
 def low(word):
@@ -31,7 +32,8 @@ class Driver:
     def __init__(self, events):
         self.free_bytes, self.context, self.context_id = 2**36, CONTEXT, 1
         self.capturing = {}  # the number of the capture, by stream
-        self.failing_launch, self.refuses_modules = None, False
+        self.cublas_status, self.scalar_places = CUBLAS_STATUS, {}  # those are recorded, by routine
+        self.failing_launch, self.refuses_modules, self.refuses_pool = None, False, False
         self.pool_bytes, self.blocks, self.is_busy = 0, {}, False
         self._events, self._launches, self._capture_modes = events, 0, defaultdict(int)
         self._objects, self._destructors, self._addresses = [None], [], itertools.count(2**44, 2**40)
@@ -100,9 +102,14 @@ class Driver:
         ctas, _, _, threads, _, _, shared_bytes, stream, _, uses_pdl = struct.unpack(
             "7I2PI", ctypes.string_at(config, 52)
         )
-        function, self._launches = self._objects[function], self._launches + 1
-        if self._launches == self.failing_launch or shared_bytes > function["shared_limit"]:
+        function = self._objects[function]
+        is_watch, is_small = "watch" in function["name"], "shared_limit" not in function
+        self._launches += not is_watch
+        if (self._launches == self.failing_launch and not is_watch) or shared_bytes > function.get("shared_limit", 0):
             return OUT_OF_MEMORY
+        if is_small:
+            details = {"bytes": ctypes.string_at(ctypes.c_int64.from_address(arguments).value, 160)}
+            return self._events.append(("watch" if is_watch else "launch", function["name"], stream, details))
         details = {"source": function["source"], "ctas": ctas, "threads": threads, "shared_bytes": shared_bytes}
         details |= read_arguments(function["source"], arguments) | ({"uses_pdl": True} if uses_pdl else {})
         self._events.append(("launch", function["name"], stream, details))
@@ -120,17 +127,22 @@ class Driver:
         if not self.is_busy:
             self.pool_bytes = size
 
-    def cuCtxSynchronize(self):
+    def cuEventQuery(self):
+        return NOT_READY * self.is_busy
+
+    def cuEventSynchronize(self):
         self.is_busy = False
         self._events.append(("wait",))
 
-    def cudaMalloc(self, result, size):
+    def cuMemCreate(self, result, size):
         return OUT_OF_MEMORY if size > self.free_bytes - self.pool_bytes else 0
 
-    def cudaGetLastError(self):
-        self._events.append(("clear",))
+    def cuMemHostGetDevicePointer_v2(self, result, address):
+        store(result, address)
 
     def cuMemAllocFromPoolAsync(self, result, size, pool, stream):
+        if self.refuses_pool:
+            return OUT_OF_MEMORY
         self.pool_bytes = max(self.pool_bytes, size)
         store(result, address := next(self._addresses))
         self._events.append(("allocate", address, size, stream))
@@ -158,3 +170,5 @@ class Driver:
     cuCtxPushCurrent_v2 = cuCtxPopCurrent_v2 = cuMemPoolSetAttribute = cuUserObjectRelease = _nothing
     cuStreamCreate = cuStreamDestroy_v2 = cuStreamWaitEvent = _nothing
     cuEventCreate = cuEventDestroy_v2 = cuEventRecord = _nothing
+    cuGetProcAddress_v2 = cuMemHostRegister_v2 = cuMemRelease = _nothing
+    cuMemAlloc = cuMemCreate

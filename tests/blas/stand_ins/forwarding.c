@@ -1,5 +1,7 @@
 /* Stands in for the driver or for cuBLAS. Each function that NAMES lists goes to program.py. In any other program it
    prints its name and this copy's VERSION, and succeeds. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdio.h>
 
 typedef long W;
@@ -17,3 +19,10 @@ NAMES
 
 int PROPERTY(int which, int* value) { return *value = VERSION, which; }
 int cuInit(int flags) { return flags; }
+
+#ifdef HAS_REAL_DESCRIPTORS
+#define REAL(name) \
+  int name(W a, W b, W c, W d, W e) { return ((__typeof__(&name))dlsym(RTLD_NEXT, #name))(a, b, c, d, e); }
+REAL(cublasLtMatmulDescGetAttribute)
+REAL(cublasLtMatrixLayoutGetAttribute)
+#endif

@@ -16,7 +16,6 @@ from blas.stand_ins.driver import Driver, store
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_int64))
 HANDLE = struct.Struct("4q")
 GETTERS = ("cublasGetStream_v2", "cublasGetPointerMode_v2", "cublasGetMathMode", "cublasGetSmCountTarget")
-CUBLAS_STATUS = 77  # of every call that reaches the stand-in
 MOST_WORDS = 23
 
 
@@ -30,16 +29,40 @@ class Program:
 
     def call(self, routine, arguments, threads=1):
         """Bytes are passed by address. Gives the last status, what happened, and the words that were passed."""
-        buffers = [ctypes.create_string_buffer(each) if isinstance(each, bytes) else each for each in arguments]
-        words, statuses = [each if isinstance(each, int) else ctypes.addressof(each) for each in buffers], []
-        function = getattr(ctypes.CDLL(None), routine)
-        function.argtypes = [ctypes.c_int64] * len(words)
+        (function, words), statuses = self._prepare(routine, arguments), []
         workers = [threading.Thread(target=lambda: statuses.append(function(*words))) for _ in range(threads)]
         for step in (threading.Thread.start, threading.Thread.join):
             for worker in workers:
                 step(worker)
         events, self._events[:] = self._events[:], []
         return statuses[-1], events, words
+
+    def call_around_destructors(self, routine, arguments):
+        """Calls it in a new thread, and again from a key's destructor, which runs after those of `thread_local`s."""
+        (function, words), statuses, done = self._prepare(routine, arguments), [], threading.Semaphore(0)
+        libc, key = ctypes.CDLL(None), ctypes.c_uint()
+
+        def run(_=None):
+            statuses.append(function(*words))
+            done.release()
+
+        libc.pthread_key_create(ctypes.byref(key), destructor := ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run))
+        threading.Thread(target=lambda: (libc.pthread_setspecific(key, destructor), run())).start()
+        return done.acquire() and done.acquire() and statuses
+
+    def allocate(self, name, size):
+        """As a static runtime does, which asks the driver for its functions."""
+        found = ctypes.c_void_p()
+        assert not self._libraries[0].cuGetProcAddress_v2(name.encode(), ctypes.byref(found))
+        status = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64)(found.value)(bytes(8), size)
+        events, self._events[:] = self._events[:], []
+        return status, events
+
+    def write(self, address, data):
+        ctypes.memmove(address, data, len(data))
+
+    def setenv(self, name, value):
+        os.environ[name] = value
 
     def descriptor(self, kind, arguments, attributes):
         """One of the real cuBLASLt's, which needs no GPU. `attributes` are bytes, by number."""
@@ -56,6 +79,12 @@ class Program:
         value = getattr(self._driver, name)
         return value() if callable(value) else value
 
+    def _prepare(self, routine, arguments):
+        self._buffers = [ctypes.create_string_buffer(each, 64) if type(each) is bytes else each for each in arguments]
+        function = getattr(self._libraries[routine.startswith("cublas")], routine)
+        function.argtypes = [ctypes.c_int64] * len(arguments)
+        return function, [each if isinstance(each, int) else ctypes.addressof(each) for each in self._buffers]
+
     def _dispatch(self, name, words):
         try:
             name = name.decode()
@@ -64,8 +93,14 @@ class Program:
                 value = HANDLE.unpack(ctypes.string_at(words[0], HANDLE.size))[place]
                 return store(words[1], value, ctypes.c_int if place else ctypes.c_int64) or 0
             if name.startswith("cublas"):
+                if places := self._driver.scalar_places.get(name):
+                    self._events.append(("scalars", [ctypes.string_at(words[place], 16) for place in places]))
                 self._events.append(("cublas", name, words[:MOST_WORDS]))
-                return CUBLAS_STATUS
+                return self._driver.cublas_status
+            if name == "cuGetProcAddress_v2":
+                own = ctypes.string_at(words[0]).decode()
+                self._found = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 2)(getattr(self._driver, own))
+                return store(words[1], ctypes.cast(self._found, ctypes.c_void_p).value) or 0
             method = getattr(self._driver, name)
             return method(*words[: method.__code__.co_argcount - 1]) or 0
         except Exception:  # ctypes would print it and go on
