@@ -21,11 +21,11 @@ SCHEDULES = PACKAGE / "schedules" if (PACKAGE / "schedules").is_dir() else PACKA
 DEFAULT_SCHEMES = ("winograd", "strassen")
 
 # The native kernel of level 0 that a guard falls back to, by family and the size of a real dtype. It fits the family's
-# card with the least shared memory. For the other types no kernel is faster than the guard's own repair.
+# card with the least shared memory. In the other types, the guard's own repair computes all of C.
 FALLBACKS = {
     "volta": {2: "128x256", 4: "256x128", 8: "128x128"},
     "ampere": {2: "128x128", 4: "256x128", 8: "128x128"},
-    "hopper": {2: "cooperative_128x256"},
+    "hopper": {2: "cooperative_128x256", 8: "128x128"},
 }
 
 

@@ -181,6 +181,7 @@ class Plan:
     buffers: dict[str, Buffer]  # A, B and C come first
     steps: tuple[Step, ...]
     packing: tuple[Launch, ...] = ()  # what is done to B ahead of the call
+    repairs_all: bool = False  # it needs no fallback, since its repair can compute all of C
 
     @cached_property
     def launches(self) -> tuple[Launch, ...]:

@@ -98,11 +98,11 @@ def test_auto_gives_a_small_product_to_cublas(backend, dtype):
 
 
 @on_backends("numpy", "torch_cuda")
-def test_auto_takes_level_0_where_cublas_cannot_serve(backend):
+def test_auto_leaves_a_strided_view_to_its_library_or_else_takes_level_0(backend):
     a, b = integers((41, 66), 33), integers((33, 27), 33)
     with generated_kernels() as launchers:
         result = subcuber.matmul(backend.put(a)[:, ::2], backend.put(b))
-    assert levels_of(launchers) == [0]
+    assert levels_of(launchers) == ([] if backend.on_gpu else [0])
     assert_equal(backend.get(result), product(a[:, ::2], b))
 
 

@@ -13,6 +13,7 @@ from scripts.library_parity import FLOATS, Array, SweepCall, cases, operands
 from subcuber.calls.multiply import multiply
 from subcuber.errors import DeviceMemoryError
 from subcuber.runtime import cublas as our_cublas
+from subcuber.runtime.arrays import library_of
 from subcuber.runtime.mirror import ARGUMENT
 from subcuber.spec.precision import Accuracy
 from subcuber.spec.request import Request
@@ -153,3 +154,11 @@ def test_every_view_gives_the_librarys_result_with_no_kernel(backend, case):
     tolerance = (0.02 if case.dtype == "bfloat16" else 1e-4) * max(a.shape[-1] ** 0.5, float(expected.abs().max()))
     assert all((result - expected).abs().max() < tolerance for result in results)
     assert not launchers or case not in FAULTS
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vector_by_a_matrix_fills_out_with_no_warning(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch._C, "_cuda_isCurrentStreamCapturing", lambda: False)
+    a, b, out = torch.ones(3), torch.ones(3, 5), torch.zeros(5)
+    assert library_of(a).matmul(a, b, out).tolist() == out.tolist() == [3] * 5

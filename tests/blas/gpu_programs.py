@@ -201,20 +201,27 @@ def level3_double():
     level3_agrees("Z", 4100, 4100)
 
 
-def ill_conditioned_triangles():
+def ill_conditioned_triangles(letter, size, jitter):
     """A Gaussian kernel's Cholesky factor, and the same with graded rows."""
-    for letter, size, jitter in (("S", 4096, 1e-4), ("D", 8192, 1e-11)):
-        points = torch.rand(size, 3, dtype=torch.double, device="cuda")
-        kernel = torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").square().neg().exp()
-        kernel.diagonal().add_(jitter)
-        factor = torch.linalg.cholesky(kernel)
-        for lower in (factor, factor * torch.logspace(0, -6, size, device="cuda")[:, None]):
-            case = level3.Case("trsm", letter, level3.LEFT, 0, OP_N, 0, False)
-            given, *solved = level3_results(case, size, 4096, lambda own, x=lower: own["a"][1:-1, :-8].copy_(x.T))
-            a, b, ours, theirs = (x[1:-1, :-8].T.double() for x in (given["a"], given["b"], *(x["b"] for x in solved)))
-            with by_cublas():
-                own, cublass = (((a @ x - 0.5 * b).abs() / (a.abs() @ x.abs())).max() for x in (ours, theirs))
-            assert own < 2 * cublass, (letter, own, cublass)
+    points = torch.rand(size, 3, dtype=torch.double, device="cuda")
+    kernel = torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").square().neg().exp()
+    kernel.diagonal().add_(jitter)
+    factor = torch.linalg.cholesky(kernel)
+    for lower in (factor, factor * torch.logspace(0, -6, size, device="cuda")[:, None]):
+        case = level3.Case("trsm", letter, level3.LEFT, 0, OP_N, 0, False)
+        given, *solved = level3_results(case, size, 4096, lambda own, x=lower: own["a"][1:-1, :-8].copy_(x.T))
+        a, b, ours, theirs = (x[1:-1, :-8].T.double() for x in (given["a"], given["b"], *(x["b"] for x in solved)))
+        with by_cublas():
+            own, cublass = (((a @ x - 0.5 * b).abs() / (a.abs() @ x.abs())).max() for x in (ours, theirs))
+        assert own < 2 * cublass, (letter, own, cublass)
+
+
+def ill_conditioned_f32():
+    ill_conditioned_triangles("S", 4096, 1e-4)
+
+
+def ill_conditioned_f64():
+    ill_conditioned_triangles("D", 8192, 1e-11)
 
 
 def tf32_allowed():

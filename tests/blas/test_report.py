@@ -21,7 +21,7 @@ def test_a_call_lies_between_two_launches_and_nothing_waits(program, server):
         assert {stream for _, stream, _ in result.of_kind("watch")} == {STREAM} and not result.of_kind("wait")
     ((workspace, size, _),) = taken.of_kind("allocate")
     is_whole, cublas_time, work, status, totals, _ = LAP.unpack_from(taken.of_kind("watch")[1][2]["bytes"])
-    assert is_whole and 3 * MS < cublas_time < 5 * MS and work == 4096 * 4608 * 5120 // 10**6 and status == workspace
+    assert is_whole and 3 * MS < cublas_time < 5 * MS and work == 4096 * 4608 * 5120 // 1000 and status == workspace
     assert server.stats.peak_bytes == size and server.modules.compile_seconds > 0
 
     program.ask("write", totals, struct.pack("6Q", *range(1, 7)))

@@ -24,7 +24,7 @@ class Race(NamedTuple):
 
 
 def _sparse(*figures: float) -> dict[str, float]:
-    kinds = ("normal", "ReLU by ReLU", "90% zeros by normal", "triangular by normal", "all rows spiked")
+    kinds = ("normal", "ReLU by ReLU", "90% zeros by normal", "triangular by normal")
     return dict(zip(kinds, figures, strict=True))
 
 
@@ -32,12 +32,10 @@ RACES = (
     Race(F16, 8192, {"normal": 1.05, "no guard": 1.06}),
     Race(F16, 16384, {"normal": 1.09, "no guard": 1.10, "no guard, level 2": 1.11}),
     Race(BF16, 8192, {"normal": 1.03, "1% of rows uneven": 0.98, "all lines uneven": 0.89, "a NaN": 0.93}),
-    Race(F32, 4096, {"all rows spiked": 0.96}),
-    Race(F32, 8192, _sparse(3.51, 3.36, 3.44, 2.91, 1.02)),
-    Race(F32, 16384, {"normal": 4.02, "1% of rows spiked": 3.64, "all rows spiked": 1.03}),
-    Race(F64, 4096, {"all rows spiked": 0.96}),
-    Race(F64, 8192, _sparse(1.73, 1.71, 1.76, 1.55, 0.97) | {ON_LEAF: 1.24, f"{ON_LEAF}, refused": 0.65}),
-    Race(F64, 16384, {"normal": 2.00, "1% of rows spiked": 1.85, "all rows spiked": 1.02, ON_LEAF: 1.53}),
+    Race(F32, 8192, _sparse(3.51, 3.36, 3.44, 2.91)),
+    Race(F32, 16384, {"normal": 4.02}),
+    Race(F64, 8192, _sparse(1.73, 1.71, 1.76, 1.55) | {ON_LEAF: 1.24}),
+    Race(F64, 16384, {"normal": 2.00, ON_LEAF: 1.53}),
 )
 
 
@@ -58,7 +56,6 @@ def _case(dtype: DType, label: str, device: Device) -> tuple[str, dict[str, Any]
         "no guard": ("normal", {"accuracy": Accuracy.NORM}),
         "no guard, level 2": ("normal", {"accuracy": Accuracy.NORM, "level": 2}),
         ON_LEAF: ("normal", leaf),
-        f"{ON_LEAF}, refused": ("all rows spiked", leaf),
     }
     data, options = variants.get(label, (label, {}))
     usual = {"level": 1} if dtype.size == 2 else {"encoding": "residues"} if dtype is F32 else {}

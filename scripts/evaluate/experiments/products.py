@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import subcuber
-from scripts.evaluate.data import DATA
 from scripts.evaluate.experiment import Claim, Experiment, Record, Scale, Trial, largest, published
 from scripts.evaluate.style import speedup_bars
 from scripts.evaluate.tensors import (
@@ -33,9 +32,9 @@ from subcuber.runtime.timing import Effort
 from subcuber.spec import BF16, C64, C128, F32, F64, I32, I64, DType, Problem
 
 SIZES = {Scale.TINY: 512, Scale.QUICK: 8192, Scale.FULL: 8192}
-REFUSED, SYRK, CUPY = "SubCuber, on refused data", "cuBLAS's syrk", "CuPy"
+SYRK, CUPY = "cuBLAS's syrk", "CuPy"
 # The manual's figures: speed-ups, and for integers tera-operations a second.
-COMPLEX = {C64: {OURS: 7.04, REFUSED: 0.67}, C128: {OURS: 3.52, REFUSED: 0.67}}
+COMPLEX = {C64: {OURS: 7.04}, C128: {OURS: 3.52}}
 GRAM = {F32: 6.36, F64: 3.55, BF16: 1.91}
 OVER_SYRK = {F32: 3.33, F64: 1.97}
 INTEGERS = {(I32, None): 133, (I64, None): 71, (I32, 251): 1044}
@@ -63,7 +62,7 @@ def _integer_name(dtype: DType, modulus: int | None) -> str:
 
 def _complex(dtype: DType, size: int, device: Device, effort: Effort) -> list[dict[str, Any]]:
     a, b, c = normal(dtype, 3, size, size)
-    calls = {STOCK: stock(a, b, c), OURS: ours(a, b, c), REFUSED: ours(*DATA["all rows spiked"](a, b), c)}
+    calls = {STOCK: stock(a, b, c), OURS: ours(a, b, c)}
     rows = raced(calls, device, effort)
     rows[OURS]["distance_to_stock"] = distance(subcuber.matmul(a, b), a @ b)
     return [{"m": size} | row for row in rows.values()]

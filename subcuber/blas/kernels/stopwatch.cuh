@@ -9,7 +9,7 @@ constexpr int kWatches = 4096;  // that may run at once
 struct Totals {
   unsigned long long calls, time;            // of the calls that were timed
   unsigned long long own_time, cublas_time;  // of our products among them: as measured, and as cuBLAS's is predicted
-  unsigned long long work, classical_work;   // their multiplications, in millions
+  unsigned long long work, classical_work;   // their multiplications, in thousands
 };
 
 struct Lap {

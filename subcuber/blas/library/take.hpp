@@ -36,7 +36,7 @@ Outcome run(const Call& call, const Product& given, const Staging& staging, cons
   if (stats().rows && !has_failed) {
     const subcuber_problem& size = product.size;
     const auto status = reinterpret_cast<const unsigned long long*>(reply.is_guarded ? workspace : 0);
-    const unsigned long long work = 1e-6 * size.m * size.n * size.k * size.batch, cublas_time = reply.cublas_nanoseconds;
+    const unsigned long long work = 1e-3 * size.m * size.n * size.k * size.batch, cublas_time = reply.cublas_nanoseconds;
     watch.stop(stats().row(call, Outcome::taken()), {&given == &call.product, cublas_time, work, status});
     stats().note_memory(Workspaces::all().held(queue));
   }

@@ -101,7 +101,7 @@ class _Interpreter:
                 if self._has_outliers:
                     self.c = self.c + outlier_terms(self._a, self._rests[A], self._b, self._rests[B].mT)
             case Launch(Kind.REPAIR) if kernel.guard:
-                if falls_back and not self._plan.fallback:
+                if falls_back and self._plan.repairs_all:
                     self.c = self._a @ self._b
                 elif self.marks and not falls_back and (marked := self.marks.elements).any():
                     self.c = np.where(marked, self._a @ self._b, self.c)

@@ -56,7 +56,7 @@ def _check_guard(plan: Plan, guard: Guard, earlier: list[set[int]]) -> None:
         if launch.has_blocks and numbers.get(Kind.BALANCE if ahead else Kind.MARK) not in earlier[number]:
             raise ProofError(f"launch {number} may run before the guard's marks are known")
     kinds = [step.kind for step in plan.steps]
-    ending = [Kind.REPAIR] + [Kind.FALLBACK] * bool(plan.fallback) if guard.fast_time else [Kind.FALLBACK]
+    ending = [Kind.REPAIR] * bool(guard.fast_time) + [Kind.FALLBACK] * (not plan.repairs_all)
     if kinds[-len(ending) :] != ending:
         raise ProofError("marked lines are not repaired")
     if guard.takes_outliers and kinds[-len(ending) - 1] is not Kind.OUTLIERS:

@@ -124,4 +124,4 @@ def guarded(plan: Plan, guard: Guard, fallback: Plan | None) -> Plan:
         steps.append(Fallback(fallback))
     measure_b = Launch(Kind.MEASURE, reads=(B,), writes=tuple(of_b))
     packing = (measure_b, *(each._replace(reads=consulted[1:]) for each in plan.packing)) if is_packed else ()
-    return replace(plan, buffers=plan.buffers | buffers, steps=tuple(steps), packing=packing)
+    return replace(plan, buffers=plan.buffers | buffers, steps=tuple(steps), packing=packing, repairs_all=not fallback)

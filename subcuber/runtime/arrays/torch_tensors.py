@@ -133,6 +133,8 @@ class TorchTensors(Library):
         return is_coarse == tf32
 
     def matmul(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
+        if out is not None and (a.dim(), b.dim()) == (1, 2):  # PyTorch would warn that it resizes `out`
+            return self.matmul(a[None], b, out[None])[0]
         if not torch._C._cuda_isCurrentStreamCapturing():
             return (a @ b).contiguous() if out is None else torch.matmul(a, b, out=out)
         with outside_capture():  # PyTorch makes a cuBLAS handle at each thread's first product
