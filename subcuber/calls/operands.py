@@ -118,7 +118,11 @@ def product_shape(a: Shape, b: Shape) -> ProductShape:
     def mismatch(reason: str) -> OperandError:
         return OperandError(f"cannot multiply shapes {tuple(a)} and {tuple(b)}: {reason}")
 
-    def broadcast(left: Any, right: Any) -> int:
+    def broadcast(left: Any, right: Any) -> Any:
+        if type(right) is int and right == 1:  # so that nothing is asked of a size that depends on data
+            return left
+        if type(left) is int and left == 1:
+            return right
         if left != 1 and right != 1 and left != right:
             raise mismatch(f"batch sizes {left} and {right} do not broadcast")
         return right if left == 1 else left

@@ -1,11 +1,12 @@
 """Turns a model's own linear layers into ours."""
 
 import logging
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable
 from types import MethodType
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from torch import nn
 
@@ -14,6 +15,7 @@ from subcuber.errors import OperandError
 from subcuber.torch.linear import Linear, layer_options
 
 Model = TypeVar("Model", bound=nn.Module)
+Kinds = dict[type[nn.Module], type[nn.Module]]  # our class for each stock one
 Filter = Callable[[str, nn.Module], bool]
 
 logger = logging.getLogger("subcuber.torch")
@@ -22,7 +24,7 @@ logger = logging.getLogger("subcuber.torch")
 def convert(
     model: Model,
     *,
-    min_features: int = 4096,
+    min_features: int = 0,
     level: int | Literal["auto"] = "auto",
     max_level: int | None = None,
     scheme: SchemeLike | None = None,
@@ -31,11 +33,13 @@ def convert(
     encoding: Literal["native", "halves", "residues"] | None = None,
     filter: Filter | None = None,
 ) -> Model:
-    """Turns each `nn.Linear` with at least `min_features` inputs and outputs into a `Linear`, in place.
+    """Turns each `nn.Linear` into a `Linear`, in place, and likewise each `Conv1D` of transformers.
 
-    `filter(name, layer)` is asked about each of those, and keeps a layer as it is by returning False.
-    The layers stay the same objects, so parameters, ties, hooks and `state_dict` keys are kept. Subclasses of
-    `nn.Linear` are left alone, as they may compute something else. Returns `model`.
+    Each of their products is then ours if a kernel is expected to win it, and otherwise PyTorch's own.
+    Layers with under `min_features` inputs or outputs stay as they are.
+    `filter(name, layer)` is asked about each of the others, and keeps a layer as it is by returning False.
+    The layers stay the same objects, so parameters, ties, hooks and `state_dict` keys are kept. Subclasses
+    are left alone, as they may compute something else. Returns `model`.
     """
     if not isinstance(model, nn.Module):
         raise OperandError(f"convert takes a torch.nn.Module, not a {type(model).__name__}")
@@ -48,16 +52,19 @@ def convert(
     )
 
     # Every layer is judged before any is changed, so a filter that raises leaves the model as it was.
-    layers = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}
-    obstacles = {name: _obstacle(name, layer, min_features, filter) for name, layer in layers.items()}
+    kinds = _kinds()
+    layers: dict[str, Any] = {
+        name: module for name, module in model.named_modules() if isinstance(module, tuple(kinds))
+    }
+    obstacles = {name: _obstacle(name, layer, kinds, min_features, filter) for name, layer in layers.items()}
     for name, layer in layers.items():
         if obstacle := obstacles[name]:
             logger.debug("left %s: %s", name or "the model", obstacle)
             continue
-        layer.__class__ = Linear
-        vars(layer)["_options"] = options
-        vars(layer).update({key: MethodType(Linear.forward, layer) for key in _kept_forwards(layer)})
-        logger.info("converted %s (%d -> %d)", name or "the model", layer.in_features, layer.out_features)
+        ours, kept = kinds[type(layer)], _kept_forwards(layer)
+        layer.__class__ = ours
+        vars(layer).update({key: MethodType(ours.forward, layer) for key in kept}, _options=options)
+        logger.info("converted %s (%d -> %d)", name or "the model", *_features(layer))
 
     counts = Counter(obstacles.values())
     logger.info("converted %d of %d linear layers", counts[None], len(layers))
@@ -67,20 +74,35 @@ def convert(
     return model
 
 
-def _obstacle(name: str, layer: nn.Linear, min_features: int, filter: Filter | None) -> str | None:
+def _kinds() -> Kinds:
+    """A model can have a `Conv1D` only once its package has been imported."""
+    kinds: Kinds = {nn.Linear: Linear}
+    if "transformers.pytorch_utils" in sys.modules:
+        from subcuber.torch.conv1d import Conv1D
+
+        kinds[Conv1D.__bases__[0]] = Conv1D
+    return kinds
+
+
+def _features(layer: Any) -> tuple[int, ...]:
+    """Its inputs and outputs."""
+    return (layer.in_features, layer.out_features) if isinstance(layer, nn.Linear) else tuple(layer.weight.shape)
+
+
+def _obstacle(name: str, layer: nn.Module, kinds: Kinds, min_features: int, filter: Filter | None) -> str | None:
     """Why a layer stays as it is, or None if it can be converted."""
-    if isinstance(layer, Linear):
+    if isinstance(layer, tuple(kinds.values())):
         return "converted already"
-    if type(layer) is not nn.Linear:
+    if type(layer) not in kinds:
         return f"of the subclass {type(layer).__name__}"
-    if min(layer.in_features, layer.out_features) < min_features:
+    if min(_features(layer)) < min_features:
         return f"narrower than min_features={min_features}"
     if "forward" in vars(layer) and not _kept_forwards(layer):
         return "with a replaced forward"
     return None if filter is None or filter(name, layer) else "refused by the filter"
 
 
-def _kept_forwards(layer: nn.Linear) -> list[str]:
+def _kept_forwards(layer: nn.Module) -> list[str]:
     """The attributes in which a wrapper, such as accelerate's offloading, keeps the `forward` that it calls."""
-    stock = MethodType(nn.Linear.forward, layer)
+    stock = MethodType(type(layer).forward, layer)
     return [key for key, value in vars(layer).items() if isinstance(value, MethodType) and value == stock]

@@ -1,13 +1,17 @@
 """`F.linear`, through the op where that gains something."""
 
 import math
+import sys
+import warnings
 from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _is_tracing
 from torch._subclasses import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.compiler import is_dynamo_compiling
 from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.nn import functional
 
@@ -19,6 +23,8 @@ from subcuber.torch.options import OpOptions
 
 # A traced graph serves many sizes. It holds the op if a kernel wins at this one, and the op decides in each call.
 ASSUMED_SIZE = 16384
+USUAL_OPTIONS = tuple(OpOptions(as_layer=True))
+LEAST_MULTIPLICATIONS = 2**26  # fewer take less than our host time on any card
 
 # Other subclasses, such as quantized weights, give `F.linear` their own meaning and know nothing of the op.
 KNOWN_TYPES: tuple[type, ...] = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
@@ -32,13 +38,54 @@ if torch.distributed.is_available():
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
     """`options` are the fields of OpOptions. PyTorch gets whatever the op does not take, mistakes included."""
-    if not (_gains(input, weight, options) and _fits(input, weight, bias)):
+    if not _is_ours(input, weight, bias, options) or _is_intercepted():
         return functional.linear(input, weight, bias)
-    if not torch.jit.is_tracing():  # a trace must not fix the dtype
-        weight = autocast(weight)  # before it is transposed, since only the parameter itself has a cached cast
+    return _by_op(input, _cast(weight).mT, bias, options)
+
+
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor, options: tuple[Any, ...]) -> Tensor:
+    """The same for a weight with a row for each input, which its own layer gives to `torch.addmm`."""
+    if not _is_ours(input, weight.mT, bias, options) or _is_intercepted():
+        return torch.addmm(bias, input.view(-1, input.size(-1)), weight).view(*input.shape[:-1], weight.size(1))
+    return _by_op(input, _cast(weight), bias, options)
+
+
+def _is_ours(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> bool:
+    # A small model is bound by the host, so it gets a test that takes a fraction of a microsecond.
+    is_usual = options == USUAL_OPTIONS and type(input) is Tensor and not (is_dynamo_compiling() or _is_tracing())
+    if is_usual and input.numel() * weight.size(0) < LEAST_MULTIPLICATIONS:
+        return False
+    return _gains(input, weight, options) and _fits(input, weight, bias)
+
+
+def _is_intercepted() -> bool:
+    """Whether other code counts on seeing the stock call, as sharded training does. PyTorch's own modes know the op."""
+    if functional.linear is not torch._C._nn.linear:
+        return True
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(not type(mode).__module__.startswith("torch.") for mode in modes)
+
+
+def _cast(weight: Tensor) -> Tensor:
+    """Only the parameter itself has a cached cast, and not its transpose. A trace must not fix the dtype."""
+    return weight if torch.jit.is_tracing() else autocast(weight)
+
+
+def _by_op(input: Tensor, matrix: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
+    if torch.compiler.is_exporting():
+        _warn_of_quantization()
     if input.ndim == 1:
-        return matmul_op(input.unsqueeze(0), weight.mT, bias, *options)[0].clone()
-    return matmul_op(input, weight.mT, bias, *options)
+        return matmul_op(input.unsqueeze(0), matrix, bias, *options)[0].clone()
+    return matmul_op(input, matrix, bias, *options)
+
+
+@torch.compiler.assume_constant_result
+def _warn_of_quantization() -> None:
+    if "torchao.quantization.pt2e.quantize_pt2e" in sys.modules:
+        message = (
+            "torchao's export quantization skips the layers that subcuber has converted: export the stock model for it"
+        )
+        warnings.warn(message, stacklevel=1)
 
 
 def _scripted_linear(input: Tensor, weight: Tensor, bias: Tensor | None, options: Any) -> Tensor:
@@ -58,7 +105,7 @@ def _gains(input: Tensor, weight: Tensor, options: tuple[Any, ...]) -> bool:
         return False
     dtype, trains = autocast_dtype(input), torch.is_grad_enabled()
     to_input, to_weight = trains and input.requires_grad, trains and weight.requires_grad
-    is_eager = not (torch.compiler.is_dynamo_compiling() or torch._C._is_tracing())
+    is_eager = not (is_dynamo_compiling() or _is_tracing())
     if is_eager and type(input) in PLAIN_TYPES and type(weight) in PLAIN_TYPES:
         coarse = pytorch_rounds_more(dtype)
         return _any_kernel(input.device, dtype, input.shape, weight.shape, to_input, to_weight, options, coarse)

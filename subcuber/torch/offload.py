@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from subcuber.choice.chooser import candidates
+from subcuber.choice.chooser import candidates, cublas_seconds
 from subcuber.errors import DeviceError
 from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES
 from subcuber.runtime.driver.device import get_device
@@ -13,6 +13,8 @@ from subcuber.spec import Problem, Profile
 from subcuber.torch.options import OpOptions
 
 REMEMBERED_PRODUCTS = 4096
+# A product of ours holds the host about this long, through autograd and the op. In a shorter one the GPU would wait.
+HOST_SECONDS = 120e-6
 
 
 class LayerSizes(NamedTuple):
@@ -48,8 +50,10 @@ def kernel_wins(device: torch.device, dtype: torch.dtype, sizes: LayerSizes, opt
     profile = profile_of(device)
     if profile is None or 0 in sizes:
         return False
-    problem = Problem.dense(TORCH_DTYPES[dtype], *sizes)
-    return next(candidates(problem, profile, options.request())).kernel is not None
+    problem, request = Problem.dense(TORCH_DTYPES[dtype], *sizes), options.request()
+    if profile.is_measured and cublas_seconds(problem, profile, request) < HOST_SECONDS:
+        return False
+    return next(candidates(problem, profile, request)).kernel is not None
 
 
 def profile_of(device: torch.device) -> Profile | None:

@@ -170,6 +170,12 @@ def test_jax(platform):
     assert_equal(np.asarray(-second).astype(np.float64), -product(a, b))
 
 
+def test_under_jax_jit_the_error_points_to_subcuber_run():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(subcuber.SubcuberError, match="subcuber run"):
+        jax.jit(lambda a: subcuber.matmul(a, a))(np.ones((4, 4), np.float32))
+
+
 @pytest.mark.gpu
 def test_a_bare_device_array_gives_a_dlpack_array(cupy_backend):
     a, b = operands(300, 264, 136)

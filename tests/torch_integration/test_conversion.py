@@ -2,6 +2,8 @@
 
 import copy
 import logging
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -35,9 +37,38 @@ def test_convert_swaps_large_plain_layers_and_keeps_everything_else():
     torch.testing.assert_close(y, original(x))
 
 
-def test_convert_leaves_small_layers_by_default():
-    model = nn.Sequential(nn.Linear(4096, 8192, device="meta"), nn.Linear(8192, 1024, device="meta"))
-    assert [type(layer) for layer in convert(model)] == [Linear, nn.Linear]
+def test_by_default_no_layer_is_too_narrow():
+    model = nn.Sequential(nn.Linear(1024, 1024, device="meta"), nn.Linear(1024, 2, device="meta"))
+    assert [type(layer) for layer in convert(model)] == [Linear, Linear]
+
+
+class Conv1D(nn.Module):
+    """A stand-in for transformers' own."""
+
+    def __init__(self, weight, bias):
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
+
+    def forward(self, x):
+        return x @ self.weight + self.bias
+
+
+@pytest.mark.parametrize(("options", "levels"), [({}, []), ({"level": 1}, [1, 1, 1])])
+def test_a_conv1d_stays_one_and_keeps_its_results(monkeypatch, whole, options, levels):
+    utils = SimpleNamespace(Conv1D=Conv1D)
+    monkeypatch.setitem(sys.modules, "transformers.pytorch_utils", utils)
+    monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(pytorch_utils=utils))
+    monkeypatch.setitem(sys.modules, "subcuber.torch.conv1d", None)  # so that this import is undone
+    del sys.modules["subcuber.torch.conv1d"]
+    stock, x = Conv1D(whole(6, 8), whole(8)), whole(2, 5, 6).requires_grad_()
+    converted = convert(copy.deepcopy(stock), **options)
+    with generated_kernels() as launchers:
+        steps = [
+            (y := each(x), torch.autograd.grad(y.square().sum(), (x, *each.parameters())))
+            for each in (converted, stock)
+        ]
+    torch.testing.assert_close(*steps, rtol=0, atol=0)
+    assert levels_of(launchers) == levels and isinstance(converted, Conv1D) and type(converted) is not Conv1D
 
 
 def test_the_filter_picks_among_the_large_layers_and_the_log_names_them(caplog):
@@ -64,13 +95,13 @@ def test_the_filter_picks_among_the_large_layers_and_the_log_names_them(caplog):
     ("layers", "message"),
     [
         ([nn.ReLU()], "the model has no nn.Linear"),
-        ([nn.Linear(4, 4), nn.Linear(4, 4), Gated(4, 4)], "2 narrower than min_features=4096, 1 of the subclass Gated"),
+        ([nn.Linear(4, 4), nn.Linear(4, 4), Gated(4, 4)], "2 narrower than min_features=5, 1 of the subclass Gated"),
         ([Linear(4, 4)], "1 converted already"),
     ],
 )
 def test_converting_nothing_warns_with_the_reasons(layers, message):
     with pytest.warns(UserWarning, match=f"convert changed no layer: {message}$") as caught:
-        convert(nn.Sequential(*layers))
+        convert(nn.Sequential(*layers), min_features=5)
     assert caught[0].filename == __file__
 
 

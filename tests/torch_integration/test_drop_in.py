@@ -3,7 +3,9 @@
 import copy
 import io
 import pickle
+import sys
 from functools import partial
+from types import ModuleType
 
 import pytest
 import torch
@@ -250,3 +252,36 @@ def test_torchaos_quantized_weights(models, whole):
     for model in models:
         quantization.quantize_(model.float(), quantization.Int8WeightOnlyConfig())
     assert_alike(models, lambda model: model(x), runs_kernels=False)
+
+
+def test_a_batch_whose_size_depends_on_data_compiles(models, whole):
+    x, keep = whole(6, 3, 6), torch.tensor([True, False, True, True, False, True])
+
+    def use(model):
+        torch.compiler.reset()
+        return step(model, x, torch.compile(lambda x: model(x[keep]), backend="aot_eager", fullgraph=True))
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert_alike(models, use)
+
+
+def test_whatever_intercepts_the_stock_call_still_sees_it(models, whole, monkeypatch):
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            return 2 * result if function is nn.functional.linear else result
+
+    use, stock = partial(step, x=whole(5, 6)), nn.functional.linear
+    with Doubling():
+        assert_alike(models, use, runs_kernels=False)
+    with torch.device("cpu"):  # a mode of PyTorch's own
+        assert_alike(models, use)
+    monkeypatch.setattr(nn.functional, "linear", lambda *arguments: 2 * stock(*arguments))
+    assert_alike(models, use, runs_kernels=False)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_export_warns_if_torchao_may_be_about_to_skip_its_layers(models, whole, monkeypatch, strict):
+    monkeypatch.setitem(sys.modules, "torchao.quantization.pt2e.quantize_pt2e", ModuleType("quantize_pt2e"))
+    with pytest.warns(UserWarning, match="export the stock model"):
+        torch.export.export(models[1], (whole(5, 6),), strict=strict)

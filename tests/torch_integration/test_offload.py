@@ -44,6 +44,8 @@ def rig(monkeypatch):
 
         monkeypatch.setattr(offload, "profile_of", lambda device: H100)
         monkeypatch.setattr(offload, "candidates", candidates)
+        monkeypatch.setattr(offload, "HOST_SECONDS", 0)
+        monkeypatch.setattr(functional, "LEAST_MULTIPLICATIONS", 0)
         return asked
 
     return rig
@@ -160,6 +162,8 @@ def test_on_an_h100_a_kernel_wins_a_large_layer_and_not_a_few_tokens(monkeypatch
     assert offload.kernel_wins(CUDA, torch.float32, large, OpOptions())
     assert not offload.kernel_wins(CUDA, torch.bfloat16, large, OpOptions())
     assert not offload.kernel_wins(CUDA, torch.bfloat16, (4, 12288, 4096, 1, "nt"), OpOptions())
+    assert offload.kernel_wins(CUDA, torch.float32, (4096, 1024, 1024, 1, "nt"), OpOptions())
+    assert not offload.kernel_wins(CUDA, torch.float32, (1024, 1024, 1024, 1, "nt"), OpOptions())  # the host is slower
 
 
 # The settings are global, and PyTorch cannot put back the state in which neither interface has been used.

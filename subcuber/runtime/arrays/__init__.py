@@ -31,6 +31,11 @@ def _library_for(kind: type) -> Library:
         from subcuber.runtime.arrays.cupy_arrays import CUPY
 
         return CUPY
+    if (jax := sys.modules.get("jax")) and issubclass(kind, jax.core.Tracer):
+        raise OperandError(
+            "under jax.jit and JAX's other transforms, arrays have no memory to multiply: "
+            "keep `a @ b`, and start the program with `subcuber run -- python ...`"
+        )
     if hasattr(kind, "__dlpack__") and hasattr(kind, "__dlpack_device__"):
         from subcuber.runtime.arrays.dlpack_arrays import ARRAY_API, BARE_DLPACK
 
