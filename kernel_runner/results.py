@@ -71,7 +71,7 @@ class Result:
             scaling=guard is not None and guard.largest_scale is not None,
             accuracy=implementation.kernel.accuracy,
             max_workspace=implementation.max_workspace,
-            groups=variant.plane_groups if implementation.kernel.planes.total > 1 else None,
+            groups=variant.plane_groups if implementation.kernel.planes.total > 1 or variant.modulus else None,
             gram=variant.gram,
             modulus=variant.modulus,
         )

@@ -42,7 +42,7 @@ def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) ->
         ([offset * problem.dtype.size for offset in (*each.offsets, each.first_col)], sizer(each.problem).parts)
         for each in (panel_at(problem, size, number) for number in range(panel_count(problem, size)))
     ]
-    parts = [modules.part(description, profile.gpu) for description in sizer.descriptions]
+    parts = modules.parts(sizer, profile.gpu)
     return PlanReply("", workspace_bytes, round(1e9 * rival), sizer.plan.is_guarded, launches_before_c, parts, panels)
 
 

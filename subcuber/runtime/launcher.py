@@ -14,7 +14,7 @@ from subcuber.errors import OperandError
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.geometry import Geometry
 from subcuber.plan.panels import Panel, panel_at, panel_count
-from subcuber.runtime.compiling.compiler import compile_plan
+from subcuber.runtime.compiling.build import compile_parts
 from subcuber.runtime.driver.device import LEGACY_STREAM, Device, checked
 from subcuber.runtime.driver.module import launch, load_function, resident_ctas
 from subcuber.runtime.driver.streams import event, side_stream
@@ -38,9 +38,9 @@ class LoadedLaunch(NamedTuple):
 
 
 class LoadedPart:
-    def __init__(self, description: Description, device: Device) -> None:
+    def __init__(self, description: Description, cubin: bytes, device: Device) -> None:
         self.description, self.params = description, ParamsLayout(description)
-        self._device, self._cubin = device, compile_plan(description.plan, device.target).cubin
+        self._device, self._cubin = device, cubin
         self.uses_pdl = description.uses_pdl_on(device.gpu)
         self._works: list[ctypes.Array[ctypes.c_int]] = []
         self.launches = [self._load(each) for each in description.enqueues]
@@ -62,7 +62,8 @@ class LoadedPart:
 def load_plan(kernel: Kernel, layouts: Layouts, device: Device) -> tuple[Sizer, list[LoadedPart]]:
     check_runs_on(kernel, device.gpu)
     sizer = sizer_of(derive_plan(kernel, layouts), device.multiprocessors)
-    return sizer, [LoadedPart(description, device) for description in sizer.descriptions]
+    pairs = zip(sizer.descriptions, compile_parts(sizer.plan.parts, device.target), strict=True)
+    return sizer, [LoadedPart(description, binary.cubin, device) for description, binary in pairs]
 
 
 class _BoundPart:

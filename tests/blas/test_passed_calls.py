@@ -7,7 +7,7 @@ import pytest
 from blas.calls import A_AT, C_AT, ROUTINES, C, T, handle
 
 from subcuber.errors import ToolchainError
-from subcuber.runtime.compiling import compiler
+from subcuber.runtime.compiling import build
 
 GEMM, EX, BATCHED = "cublasSgemm_v2", "cublasGemmEx", "cublasDgemmStridedBatched_64"
 CASES = [
@@ -100,7 +100,7 @@ def test_a_compile_that_fails(program, reasons, monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(compiler, "compile_plan", fail)
+    monkeypatch.setattr(build, "compile_plan", fail)
     assert program.call().was_passed_to(GEMM) and "NVRTC failed" in reasons()
 
 

@@ -50,7 +50,7 @@ def has_worker(pid):
     with suppress(OSError):  # a thread or a child has just ended
         tasks = Path(f"/proc/{pid}/task").iterdir()
         children = [child for task in tasks for child in (task / "children").read_text().split()]
-        return any(b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes() for child in children)
+        return any(b"nvrtc_worker" in Path(f"/proc/{child}/cmdline").read_bytes() for child in children)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
@@ -75,6 +75,5 @@ def test_a_stopped_compile_leaves_no_worker(tmp_path, number):
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    if number is not signal.SIGKILL:
-        assert (process.returncode, err.strip()) == (128 + number, b"")
+    assert (process.returncode, err.strip()) == (128 + number if number is signal.SIGINT else -number, b"")
     assert not list(tmp_path.iterdir())

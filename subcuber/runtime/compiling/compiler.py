@@ -3,16 +3,16 @@
 import hashlib
 import os
 import re
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-from cuda.bindings import nvrtc
 
 from subcuber.codegen.source import compiler_options, generate_source
 from subcuber.errors import ToolchainError
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.cache import read_entry, write_entry
 from subcuber.runtime.compiling.toolchain import find_toolchain
+from subcuber.runtime.compiling.workers import run_worker
 
 OPTIONS = ("-std=c++17", "-default-device", "-DNDEBUG", "--ptxas-options=-v")
 THREADS = "2"  # for one source, whose longest function takes about half of the time
@@ -37,7 +37,7 @@ class Binary(NamedTuple):
         return {name: Resources(int(registers), int(spills)) for name, spills, registers in found}
 
 
-Compiler = Callable[[str, Sequence[str]], Binary]  # stands in for `run_nvrtc`, to run it in another process
+Compiler = Callable[[str, Sequence[str]], Binary]  # stands in for `run_nvrtc`
 
 
 def plan_options(plan: Plan) -> list[str]:
@@ -71,19 +71,11 @@ def compile_source(source: str, target: str, options: Sequence[str] = (), compil
     return binary
 
 
-def run_nvrtc(source: str, flags: Sequence[str]) -> Binary:
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
-        raw_log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-        nvrtc.nvrtcGetProgramLog(program, raw_log)
-        log = raw_log.decode(errors="replace").replace("\0", "")
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            error = ToolchainError(f"NVRTC failed: {next(iter(re.findall(r'.*(?:error|fatal).*', log)), status.name)}")
-            error.add_note(log)
-            raise error
-        cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
-        nvrtc.nvrtcGetCUBIN(program, cubin)
-        return Binary(bytes(cubin), log, was_cached=False)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
+def run_nvrtc(source: str, flags: Sequence[str], stop: threading.Event | None = None) -> Binary:
+    failure, raw_log, cubin = run_worker(find_toolchain().library, source, flags, stop)
+    log = raw_log.decode(errors="replace").replace("\0", "")
+    if failure:
+        error = ToolchainError(f"NVRTC failed: {next(iter(re.findall(r'.*(?:error|fatal).*', log)), failure)}")
+        error.add_note(log)
+        raise error
+    return Binary(cubin, log, was_cached=False)

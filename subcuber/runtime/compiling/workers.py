@@ -1,70 +1,44 @@
-"""Processes that run NVRTC, and that never outlive the one that started them."""
+"""Runs NVRTC in a process of its own, which never outlives this one.
 
-import multiprocessing
+In this process, Ctrl-C would either wait for it, or reach a handler of its own that exits. Its threads share locks too.
+"""
+
 import os
-import signal
+import pickle
+import select
+import shutil
+import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from multiprocessing.connection import Connection
+from collections.abc import Sequence
+from pathlib import Path
 
 from subcuber.errors import ToolchainError
-from subcuber.runtime.compiling.compiler import Binary, Compiler, run_nvrtc
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+SCRIPT = Path(__file__).with_name("nvrtc_worker.py")
 POLL_SECONDS = 0.1
 
 
-@contextmanager
-def compiler_pool(size: int) -> Iterator[tuple[ThreadPoolExecutor, Compiler]]:
-    """Threads, and a compiler for them to call that runs in another process. An exception ends all compiles at once."""
-    # Nothing is sent through this pipe. Workers exit when it closes, as it does even if this process is killed.
-    lifeline, held_end = multiprocessing.Pipe(duplex=False)
-    processes = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _exit_on_close, (lifeline,))
-    # These threads start the workers, which inherit their mask: Ctrl-C cannot catch a worker in its imports.
-    threads = ThreadPoolExecutor(size, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT]))
-
-    def run_elsewhere(source: str, flags: Sequence[str]) -> Binary:
+def run_worker(
+    library: Path, source: str, flags: Sequence[str], stop: threading.Event | None
+) -> tuple[str | None, bytes, bytes]:
+    """Returns what the script writes. An exception ends it, and so does `stop`."""
+    # Where Python is embedded, `sys.executable` is the host program.
+    python = shutil.which("{}/bin/python{}.{}".format(sys.base_prefix, *sys.version_info)) or sys.executable
+    # In a session of its own, it gets no signal from the terminal.
+    with subprocess.Popen(
+        [python, "-I", "-S", SCRIPT], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    ) as worker:
+        assert worker.stdin and worker.stdout
         try:
-            return processes.submit(run_nvrtc, source, flags).result()
-        except BrokenExecutor:
+            pickle.dump((str(library), source.encode(), list(map(os.fsencode, flags))), worker.stdin)
+            worker.stdin.flush()
+            (output := select.poll()).register(worker.stdout)
+            while not output.poll(1e3 * POLL_SECONDS):
+                if stop and stop.is_set():
+                    raise ToolchainError("the compile was stopped")
+            return pickle.load(worker.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise ToolchainError("a compiler process was killed, perhaps for lack of memory") from None
-
-    with lifeline, held_end, _exiting_on_signals():
-        try:
-            yield threads, run_elsewhere
-        except BaseException:
-            held_end.close()
-            raise
         finally:
-            threads.shutdown(cancel_futures=True)
-            processes.shutdown()
-
-
-def as_finished(futures: Iterable[Future[Binary]]) -> Iterator[Future[Binary]]:
-    """It wakes often: a signal that comes just before a wait, or to another thread, is handled only after that wait."""
-    running = set(futures)
-    while running:
-        finished, running = wait(running, POLL_SECONDS, FIRST_COMPLETED)
-        yield from finished
-
-
-def _exit_on_close(lifeline: Connection) -> None:
-    def watch() -> None:
-        lifeline.poll(None)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """A signal that would kill the process raises SystemExit, so that the pool can release its semaphores."""
-    with ExitStack() as restore:
-        for number in STOP_SIGNALS:
-            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
-                signal.signal(number, lambda received, _: sys.exit(128 + received))
-                restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield
+            worker.kill()

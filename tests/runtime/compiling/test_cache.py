@@ -23,7 +23,7 @@ import hashlib, sys
 import cupy, numpy, subcuber
 from subcuber.runtime.compiling import compiler
 if sys.argv[1] == "warm":
-    del compiler.run_nvrtc
+    del compiler.run_worker
 a = cupy.asarray(numpy.random.default_rng(0).standard_normal((1024, 1024)))
 print(hashlib.sha256(subcuber.matmul(a, a, level=1).get().tobytes()).hexdigest())
 """
