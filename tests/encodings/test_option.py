@@ -92,7 +92,7 @@ def test_the_commands_take_it(capsys):
     ("dtype", "expected"),
     [
         ("f32", "encode multiply compute"),
-        ("f64", "measure even measure sample multiply mark encode multiply decode add compute"),
+        ("f64", "measure even measure sample multiply mark encode multiply decode add compute fall"),
     ],
 )
 def test_explain_says_what_each_launch_of_a_default_call_does(capsys, dtype, expected):
