@@ -43,13 +43,16 @@ def opcodes(instructions):
     return Counter(re.split(r"[ .]", instruction)[0] for instruction in instructions)
 
 
-def main_loop(instructions, opcode, at_least):
-    """The shortest loop with that many of the instruction, fed from shared memory."""
+def main_loop(instructions, opcode, at_least, loads=("LDS", "LDSM")):
+    """The shortest loop with that many of the instruction, fed by these loads.
+
+    Addresses take IMADs too, so a loop that stores C does not count.
+    """
     labels = {line[:-1]: index for index, line in enumerate(instructions) if line.endswith(":")}
     jumps = ((re.search(r"^BRA.*`\((\S+)\)", line), index) for index, line in enumerate(instructions))
     loops = [instructions[labels[jump[1]] : end + 1] for jump, end in jumps if jump and labels[jump[1]] < end]
-    counted = ((loop, opcodes(loop)) for loop in loops)
-    fed = [loop for loop, n in counted if n[opcode] >= at_least and (opcode.endswith("GMMA") or n["LDS"] + n["LDSM"])]
+    counted = ((loop, opcodes(loop)) for loop in loops if opcode != "IMAD" or not opcodes(loop)["STG"])
+    fed = [loop for loop, n in counted if n[opcode] >= at_least and (opcode.endswith("GMMA") or any(map(n.get, loads)))]
     assert fed, f"no loop has {at_least} {opcode}"
     return min(fed, key=len)
 

@@ -5,6 +5,7 @@ from kernels.sass import bank_conflicts, disassemble, floating_atomics, main_loo
 
 from subcuber.codegen.functions import functions_of, uses_pdl
 from subcuber.encodings.halves import HALVES
+from subcuber.encodings.native.direct import DOT_PRODUCTS
 from subcuber.encodings.residues import RESIDUES
 from subcuber.kernels.catalog import find_kernel
 from subcuber.kernels.planner import derive_plan
@@ -51,17 +52,16 @@ def check_products(code, kernel):
     schedule, operand = kernel.schedule, kernel.precision.operand
     if kernel.engine.name == "small_tiles":
         opcode = "IMAD" if operand.is_integer else "DFMA" if operand.real.size == 8 else "FFMA"
-        assert opcodes(main_loop(code, opcode, 16))["LDL"] == 0
+        assert opcodes(main_loop(code, opcode, 16, ["LDG" if schedule.tile == DOT_PRODUCTS else "LDS"]))["LDL"] == 0
         return
     if kernel.encoding is HALVES:
         opcode = "HGMMA" if kernel.engine.uses_tma else "HMMA"
         counts = opcodes(main_loop(code, opcode, 12))
         assert counts["LDL"] == counts["STL"] == 0 and bool(counts["FENCE"]) == kernel.engine.uses_tma
         return
-    family = (
-        "volta" if operand.is_complex and schedule.gpu != "hopper" else schedule.gpu
-    )  # only there does c128 take DMMA
-    opcode, fewest = MULTIPLIES[family][operand.real.size]
+    opcode, fewest = MULTIPLIES[schedule.gpu][operand.real.size]
+    if operand.is_complex:  # only Hopper has tensor cores for these, in both types
+        opcode, fewest = MULTIPLIES["hopper"][8] if schedule.gpu == "hopper" else MULTIPLIES["volta"][operand.real.size]
     loop = main_loop(code, opcode, fewest)
     counts = opcodes(loop)
     assert counts["LDL"] == counts["STL"] == 0
