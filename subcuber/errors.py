@@ -42,4 +42,4 @@ class DeviceMemoryError(DeviceError):
 
 
 class TuningError(SubcuberError):
-    """The tuning file cannot be read or written."""
+    """The tuning file or a card's profile cannot be read or written."""

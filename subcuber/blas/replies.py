@@ -6,16 +6,16 @@ from itertools import islice
 
 from subcuber.blas.modules import Modules
 from subcuber.blas.wire import Card, PlanReply, PlanRequest
+from subcuber.choice.calibrations import card_profile, suggest_calibrating
 from subcuber.choice.chooser import MIN_SPEEDUP, candidates, cublas_seconds
 from subcuber.choice.variants import USUAL_EXTRA_BYTES, Candidate
 from subcuber.codegen.sizing import Sizer, sizer_of
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.buffers import C
 from subcuber.plan.panels import panel_at, panel_count
-from subcuber.spec import Accuracy, Family, Kernel, Layouts, Problem, Profile, Request
+from subcuber.spec import Accuracy, Kernel, Layouts, Problem, Profile, Request
 from subcuber.spec.dtypes import dtype_named
 from subcuber.spec.gpus import gpu_with_capability, memory_rate
-from subcuber.spec.profile import profile_for
 from subcuber.spec.symbolic import round_up
 
 BYTES_PER_SAVED_SECOND = 2e12  # of workspace beyond USUAL_EXTRA_BYTES, which the driver maps about that fast
@@ -29,9 +29,9 @@ def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) ->
     if asked.wants_determinism:
         max_workspace = min(DETERMINISTIC_CAP, DETERMINISTIC_CAP if max_workspace is None else max_workspace)
     accuracy = None if asked.allows_tf32 else Accuracy.ELEMENT
-    request = Request(
-        accuracy=accuracy, max_workspace=max_workspace, tf32=asked.allows_tf32, gram=asked.is_gram, mirrors=False
-    )
+    request = Request(accuracy=accuracy, max_workspace=max_workspace, tf32=asked.allows_tf32, gram=asked.is_gram)
+    request = request._replace(mirrors=False, takes_leaves=False)
+    suggest_calibrating(problem, profile, request)
     rival = cublas_seconds(problem, profile, request) if profile.is_measured else 0
     worthwhile = _worthwhile(problem, profile, request, asked.staged_bytes, rival)
     *_, (kernel, size, _, workspace_bytes, reason) = islice(worthwhile, asked.step + 1)
@@ -56,18 +56,19 @@ def problem_of(asked: PlanRequest) -> Problem:
 @lru_cache(maxsize=64)
 def profile_of(card: Card) -> Profile:
     rate = memory_rate(card.memory_kilohertz, card.memory_bus_bits)
-    return profile_for(card.name, gpu_with_capability(10 * card.major + card.minor), card.multiprocessors, rate)
+    gpu = gpu_with_capability(10 * card.major + card.minor)
+    return card_profile(card.name, gpu, card.multiprocessors, rate, card.f64_ratio)
 
 
 def _worthwhile(problem: Problem, profile: Profile, request: Request, staged: int, rival: float) -> Iterator[Candidate]:
     """The candidates whose gain pays for their staging and their memory, and then cuBLAS. `rival` is its time, or 0."""
     reason, cap = "cuBLAS is expected to be about as fast", request.max_workspace
     if not profile.is_measured:
-        reason = "no gain is certain on this GPU, whose speeds have not been measured"
+        reason = "no gain is certain on this GPU, which `subcuber calibrate` has not measured"
     staging_seconds = STAGING_PASSES * staged / profile.memory_rate
     for each in candidates(problem, profile, request):
         seconds = each.seconds + staging_seconds
-        if not each.kernel or each.kernel.schedule.family is Family.CUBLAS_LEAF:
+        if not each.kernel:
             break
         if staged and rival and seconds * MIN_SPEEDUP > rival:
             break

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-PLAN_REQUEST, MODULE_NAME, CARD = struct.Struct("=8x8s13qq2i3?3??x"), struct.Struct("64s"), struct.Struct("=256s5i")
+PLAN_REQUEST, MODULE_NAME, CARD = struct.Struct("=8x8s13qq2i3?3??x"), struct.Struct("64s"), struct.Struct("=256s6i")
 PLAN_REQUEST_BYTES, MODULE_REQUEST_BYTES = PLAN_REQUEST.size + CARD.size, MODULE_NAME.size + CARD.size
 NUMBER = struct.Struct("=q")
 
@@ -16,6 +16,7 @@ class Card(NamedTuple):
     multiprocessors: int
     memory_kilohertz: int
     memory_bus_bits: int
+    f64_ratio: int
 
 
 class PlanRequest(NamedTuple):

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from subcuber.calls.workspaces import allocate, would_be_refused
+from subcuber.choice.calibrations import suggest_calibrating
 from subcuber.choice.chooser import candidates
 from subcuber.choice.variants import Candidate, fitted
 from subcuber.errors import DeviceMemoryError
@@ -25,6 +26,7 @@ class Launchers:
         if packed_for:
             self.first, self._leaner = fitted(packed_for, problem, self._profile, request.max_workspace), []
             return
+        suggest_calibrating(problem, self._profile, request)
         self.first = next(candidates(problem, self._profile, request))
         if (
             self.first.kernel

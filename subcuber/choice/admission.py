@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from subcuber.errors import OperandError
 from subcuber.kernels.catalog import find_kernel, list_kernels
-from subcuber.spec import Accuracy, DType, Gpu, Kernel, Priority, Problem, Profile, Request
+from subcuber.spec import Accuracy, DType, Family, Gpu, Kernel, Priority, Problem, Profile, Request
 from subcuber.spec.rules import check_modulus
 
 # A small product can gain from a level only by having more tiles, which is not worth its sums.
@@ -31,6 +31,7 @@ def admitted(gpu: Gpu, dtype: DType, levels: Sequence[int], request: Request, pr
     """Every built-in kernel at these levels that suits the call. `profile` is as for `Encoding.priority`."""
     schemes, kinds = [request.scheme] if request.scheme else [], {False, request.allows_tf32(dtype)}
     listed = [kernel for tf32 in kinds for kernel in list_kernels(gpu, dtype, levels, schemes, tf32=tf32)]
+    listed = [each for each in listed if request.takes_leaves or each.schedule.family is not Family.CUBLAS_LEAF]
     listed = in_best_encodings(listed, request, profile)
     is_explicit = request.level is not None or request.scheme is not None
     promise = promise_with(listed, request, dtype) if is_explicit else request.promise(dtype)

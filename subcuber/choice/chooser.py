@@ -193,6 +193,14 @@ def _levels(request: Request, deepest: int) -> tuple[int, ...]:
     return tuple(range(deepest + 1)) if request.level is None else (request.level,)
 
 
+def _has_fast_products(kernel: Kernel, profile: Profile, request: Request) -> bool:
+    """Only "auto" leaves a kernel's products to cuBLAS, and only where cuBLAS's were measured as faster than ours."""
+    if kernel.schedule.family is not Family.CUBLAS_LEAF:
+        return True
+    rates = kernel.encoding.rates(kernel, profile)
+    return request.is_auto and profile.is_measured and rates.cublas > rates.engine
+
+
 _fastest_in_step = lru_cache(maxsize=4096)(Ranking.fastest)
 
 
@@ -209,7 +217,7 @@ def _ranking(
     kernels = given or [
         kernel
         for kernel in admitted(gpu, dtype, levels, request, profile)
-        if is_worth_weighing(kernel, request) and kernel.schedule.family is not Family.CUBLAS_LEAF
+        if is_worth_weighing(kernel, request) and _has_fast_products(kernel, profile, request)
         # Without measurements, no estimate is good to within the gain of a scheme in floating point.
         if profile.is_measured or request.level is not None or not kernel.rounds_sums
     ]

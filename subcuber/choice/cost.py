@@ -99,12 +99,7 @@ def _engine_rate(engine: Engine, rates: Rates, profile: Profile) -> float:
     share = rates.small_tile ** max(math.log2(LARGEST_TILE_BYTES / tile_bytes), 0)
     if engine.schedule.cluster == 1:
         share *= rates.unpaired
-    return (
-        rates.engine
-        * share
-        * (1 if engine.uses_tma else profile.overheads.portable_share)
-        / engine.precision.operand.parts**2
-    )
+    return rates.engine * share * profile.skeleton_share(engine.uses_tma) / engine.precision.operand.parts**2
 
 
 def _loaded_bytes(geometry: Geometry) -> Number:
@@ -192,6 +187,9 @@ def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, pro
     is_strided = any(buffers[name].layout is Layout.ANY for name in blocks)
     rate = (rates.strided_sums if is_strided else rates.sums) * profile.memory_rate
     alone = (job_bytes if moved_bytes is job_bytes else job_bytes + rates.rereads * (moved_bytes - job_bytes)) / rate
+    if launch.kind is Kind.DECODE:
+        elements = geometry.problem.m * geometry.problem.n * geometry.problem.batch
+        alone = maximum(alone, elements * (geometry.plan.kernel.planes.decoding_f64 / profile.f64_rate))
     if not launch.programs:
         return Cost(sums=alone, launches=profile.overheads.launch)
     cost = _programs_cost(geometry, launch, traffic, profile, rates)

@@ -10,7 +10,7 @@ from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import MAX_COORDINATE, Geometry
 from subcuber.plan.panels import largest_panel, panel_count
-from subcuber.spec import Kernel, Layouts, Problem, Profile, Side
+from subcuber.spec import Kernel, Layouts, Problem, Profile, Request, Side
 from subcuber.spec.problem import NUMBERS
 from subcuber.spec.schedule import LONG_K
 from subcuber.spec.symbolic import Number, Trace, where
@@ -29,6 +29,14 @@ class Candidate(NamedTuple):
     seconds: float  # as predicted; infinite where not even the smallest panel fits
     workspace_bytes: int = 0
     reason: str = ""  # why it was chosen
+
+
+class Trial(NamedTuple):
+    """A candidate that is to be timed."""
+
+    candidate: Candidate
+    problem: Problem
+    request: Request
 
 
 def usual_cap(problem: Problem) -> int:

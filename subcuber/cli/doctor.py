@@ -5,16 +5,17 @@ from collections.abc import Callable
 
 import click
 
-from subcuber.errors import SubcuberError, ToolchainError
+from subcuber.errors import SubcuberError, ToolchainError, TuningError
 from subcuber.version import VERSION
 
 
 @click.command()
 def doctor() -> int:
-    """Report the GPU, driver, compiler, headers and cache, and what to install. Fails if nothing can be compiled."""
+    """Report the GPU, its profile, the driver, compiler and cache, and what to install. Fails if nothing compiles."""
     checks: dict[str, Callable[[], str]] = {
         "subcuber": lambda: VERSION,
         "GPU": _gpu,
+        "profile": _profile,
         "driver": _driver,
         "compiler": _compiler,
         "headers": _headers,
@@ -38,6 +39,20 @@ def _gpu() -> str:
 
     device = get_device()
     return f"{device.name}: {device.target}, {device.multiprocessors} SMs; it runs the {device.gpu.family} kernels"
+
+
+def _profile() -> str:
+    from subcuber.choice.calibrations import read_calibration
+    from subcuber.cli.gains import gains_text
+    from subcuber.runtime.driver.device import get_device
+
+    profile = get_device().profile
+    lines = [profile.source or "none, so only clear wins are taken: `subcuber calibrate` may find more"]
+    try:
+        read_calibration(profile)
+    except TuningError as error:
+        lines.append(f"passed over: {error}")
+    return "\n".join([*lines, gains_text(profile)])
 
 
 def _driver() -> str:

@@ -2,6 +2,7 @@
 
 import click
 
+from subcuber.cli.calibrate import calibrate
 from subcuber.cli.compile import compile_command
 from subcuber.cli.doctor import doctor
 from subcuber.cli.explain import explain
@@ -11,6 +12,8 @@ from subcuber.cli.shell import SETTINGS
 from subcuber.cli.tune import tune
 
 
-@click.group(context_settings=SETTINGS, commands=[schemes, check, explain, compile_command, tune, run, doctor])
+@click.group(
+    context_settings=SETTINGS, commands=[schemes, check, explain, compile_command, calibrate, tune, run, doctor]
+)
 def group() -> None:
     """Compiles Strassen-like schemes into CUDA kernels. `kernel_runner` races them."""

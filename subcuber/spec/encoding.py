@@ -35,6 +35,7 @@ class Planes(NamedTuple):
     total: int = 1
     most_groups: int = 1  # into which they can be divided, to share their workspace
     longest_k: int = 2**31  # for which so many suffice
+    decoding_f64: int = 0  # f64 instructions that make one element of C from them
 
 
 class Encoding(ABC):

@@ -1,17 +1,22 @@
 """What the cost model knows of a card. The measured rates are data, in h100.toml."""
 
+import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from subcuber.spec.dtypes import DType
+from subcuber.spec.dtypes import F64, DType
 from subcuber.spec.gpus import Gpu, gpu_with_capability
 
 MEASURED = tomllib.loads(Path(__file__).with_name("h100.toml").read_text())
+SHIPPED = "the shipped rates of an H100"
 PEAK_MARGIN = 2  # on a card that was not measured, by how much an estimate must beat its peak in native arithmetic
 FAST_CLOCK = 2.5e9  # assumed of a card that was not measured: the faster it is, the more its memory traffic weighs
+# The driver's ratio leaves out f64 tensor cores, which no card with so slow an f64 has. Nor is one known to be slower.
+SLOW_F64_RATIO, SLOWEST_F64_RATIO = 16, 64
 
 
 class Rates(NamedTuple):
@@ -63,8 +68,23 @@ class Peaks(NamedTuple):
     f64: int
 
 
-# By compute capability.
-PEAKS = {80: Peaks(4096, 2048, 128, 128), **dict.fromkeys((86, 89, 120, 121), Peaks(2048, 512, 256, 4))}
+# By compute capability. The H20 has 9.0's slowest tensor cores, and the H100 its fastest f64.
+PEAKS = {
+    80: Peaks(4096, 2048, 128, 128),
+    90: Peaks(2048, 1024, 256, 256),
+    **dict.fromkeys((86, 89, 120, 121), Peaks(2048, 512, 256, 4)),
+}
+
+# What `subcuber calibrate` measures: some of `Rates`, each for some kinds of main loop.
+CALIBRATED = {
+    "cublas": ("bf16", "tf32", "f32", "f64", "int8"),
+    "cublas_unaligned": ("bf16", "tf32", "f32", "f64"),
+    "engine": ("bf16", "f32", "f64", "halves", "int8"),
+    "sums": ("int8",),
+}
+Calibration = Mapping[str, Mapping[str, float]]  # with those keys
+# The small tiles have no rates of their own there, and follow cuBLAS in their real type.
+SMALL_TILES = {"f32": ("small_f32", "small_c64", "small_i32", "small_i64"), "f64": ("small_f64", "small_c128")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +95,21 @@ class Profile:
     memory_rate: float  # bytes a second, by the data sheet
     rates: dict[str, Rates]
     overheads: Overheads
-    is_measured: bool  # otherwise the rates are another card's, and only the peaks are its own
-    peaks: Peaks | None
+    source: str | None  # where its measurements are; with none, the rates are an H100's, and only the peaks its own
+    peaks: Peaks | None = None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.source is not None
+
+    @property
+    def f64_rate(self) -> float:
+        """The f64 instructions that the whole card runs in a second, at the most."""
+        return (self.native_peak(F64) or self.rates["f64"].cublas) / 2 * self.multiprocessors
+
+    def skeleton_share(self, uses_tma: bool) -> float:
+        """Of `Rates.engine`, what a kernel in Hopper's skeleton or in the portable one reaches."""
+        return 1 if uses_tma else self.overheads.portable_share
 
     def native_peak(self, dtype: DType) -> float | None:
         """FLOP/s of one multiprocessor, where the data sheet must stand in for measurements."""
@@ -94,14 +127,48 @@ def profile_for(
     gpu: Gpu,
     multiprocessors: int = MEASURED["multiprocessors"],
     memory_rate: float = MEASURED["memory_rate"],
+    f64_ratio: int = 1,
 ) -> Profile:
-    """Equal cards get one object, since profiles key the chooser's caches."""
+    """The shipped profile of a card that has one, and otherwise its peaks.
+
+    `f64_ratio` is how many times slower than f32 the driver says that f64 is. Equal cards get one object, since
+    profiles key the chooser's caches.
+    """
     table = MEASURED["rates"]
     rates = {kind: Rates._make(table[rate][kind] for rate in Rates._fields) for kind in table["engine"]}
     for kind, own in MEASURED["derived"].items():
         rates[kind] = rates[own["like"]]._replace(**{rate: value for rate, value in own.items() if rate != "like"})
-    overheads, is_measured = Overheads(**MEASURED["overheads"]), gpu.capability == MEASURED["capability"]
-    return Profile(name, gpu, multiprocessors, memory_rate, rates, overheads, is_measured, PEAKS.get(gpu.capability))
+    profile = Profile(name, gpu, multiprocessors, memory_rate, rates, Overheads(**MEASURED["overheads"]), SHIPPED)
+    words = re.findall(r"[A-Z0-9]+", (name or MEASURED["name"]).upper())
+    if gpu.capability == MEASURED["capability"] and not set(words).isdisjoint(MEASURED["cards"]):
+        return profile
+    if (peaks := PEAKS.get(gpu.capability)) and f64_ratio >= SLOW_F64_RATIO:
+        peaks = peaks._replace(f64=peaks.f32 // min(f64_ratio, SLOWEST_F64_RATIO))
+    return replace(profile, source=None, peaks=peaks)
+
+
+def calibrated(card: Profile, calibration: Calibration, source: str) -> Profile:
+    """The card with these rates, and an H100's for the rest."""
+    rates = dict(H100.rates)
+
+    def scale(kind: str, rate: str, factor: float) -> None:
+        rates[kind] = rates[kind]._replace(**{rate: getattr(rates[kind], rate) * factor})
+
+    for rate, values in calibration.items():
+        for kind, value in values.items():
+            factor = value / getattr(H100.rates[kind], rate)
+            for alike in (kind, "tf32") if (rate, kind) == ("engine", "bf16") else (kind,):
+                scale(alike, rate, factor)
+                if rate == "engine" and factor > 1:  # a faster main loop must have been fed faster
+                    scale(alike, "load", factor)
+            if rate == "sums":
+                scale(kind, "strided_sums", factor)
+            for small in SMALL_TILES.get(kind, ()) if rate == "cublas" else ():
+                scale(small, "engine", factor)
+    overheads = card.overheads
+    if card.gpu.family != H100.gpu.family:  # the portable skeleton is then what was measured
+        overheads = overheads._replace(portable_share=1)
+    return replace(card, rates=rates, overheads=overheads, source=source, peaks=None)
 
 
 H100 = profile_for(MEASURED["name"], gpu_with_capability(MEASURED["capability"]))

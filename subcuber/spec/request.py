@@ -28,6 +28,7 @@ class Request(NamedTuple):
     gram: bool = False  # B is A's transpose, in the same memory
     reads_c: bool = False  # of a Gram matrix: beta is not 0
     mirrors: bool = True  # of a Gram matrix: a result of cuBLAS's would be made symmetric
+    takes_leaves: bool = True  # the caller can launch a kernel whose products are cuBLAS's
 
     def allows_tf32(self, dtype: DType) -> bool:
         return self.tf32 and dtype is F32 and self.accuracy is not Accuracy.ELEMENT

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from subcuber.choice.calibrations import suggest_calibrating
 from subcuber.choice.chooser import candidates, cublas_seconds
 from subcuber.errors import DeviceError
 from subcuber.runtime.arrays.torch_tensors import TORCH_DTYPES
@@ -53,6 +54,7 @@ def kernel_wins(device: torch.device, dtype: torch.dtype, sizes: LayerSizes, opt
     problem, request = Problem.dense(TORCH_DTYPES[dtype], *sizes), options.request()
     if profile.is_measured and cublas_seconds(problem, profile, request) < HOST_SECONDS:
         return False
+    suggest_calibrating(problem, profile, request)
     return next(candidates(problem, profile, request)).kernel is not None
 
 

@@ -70,7 +70,7 @@ def kinds(kernels):
 def test_the_kinds_of_kernel_that_compete(gpu, dtype, options, expected):
     request = Request(**options)
     levels = range(request.deepest_level(dtype) + 1) if request.level is None else [request.level]
-    assert kinds(admitted(gpu, dtype, levels, request, profile_for("GPU", gpu))) == expected
+    assert kinds(admitted(gpu, dtype, levels, request, profile_for(H100.name, gpu))) == expected
 
 
 def test_a_scheme_does_not_lower_the_accuracy_of_a_product_too_small_for_it():
@@ -94,7 +94,7 @@ def test_an_accuracy_that_was_passed_is_never_lowered_for_a_level(gpu, dtype, le
     with pytest.raises(ScheduleError, match=f'at level {level} .* that gives accuracy="element"'):
         next(
             candidates(
-                Problem.row_major(dtype, 8, 8, 8), profile_for("GPU", gpu), Request(level=level, accuracy=ELEMENT)
+                Problem.row_major(dtype, 8, 8, 8), profile_for(H100.name, gpu), Request(level=level, accuracy=ELEMENT)
             )
         )
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from subcuber.cli import kernel_files
-from subcuber.runtime import tuner
+from subcuber.runtime import trials
 from subcuber.runtime.timing import Timing
 
 WHOLE, COMPLEX = "hopper_i32_residue_plain_128x256", "hopper_c64_plain_32x128"
@@ -99,8 +99,8 @@ def test_tune_races_what_auto_would_run(run, fake_gpu, monkeypatch, tuning_file,
                 workload.run(1)
         return [Timing((1.0,), 1, False)] * len(workloads)
 
-    monkeypatch.setattr(tuner, "race", race)
-    monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
+    monkeypatch.setattr(trials, "race", race)
+    monkeypatch.setattr(trials, "compile_many", lambda *_: {})
     status, _, err = run("tune", "--m=256", "--max_level=0", *options.split())
     (entry,) = json.loads(tuning_file.read_text())["entries"]
     assert status == 0 and {key: entry[key] for key in ("gram", "modulus") if key in entry} == keys, err
@@ -112,8 +112,8 @@ def test_tune_races_what_auto_would_run(run, fake_gpu, monkeypatch, tuning_file,
 
 
 def test_a_tf32_winner_serves_only_calls_that_allow_tf32(run, fake_gpu, monkeypatch, tuning_file):
-    monkeypatch.setattr(tuner, "race", lambda _, workloads, effort: [Timing((1.0,), 1, False)] * len(workloads))
-    monkeypatch.setattr(tuner, "compile_many", lambda *_: {})
+    monkeypatch.setattr(trials, "race", lambda _, workloads, effort: [Timing((1.0,), 1, False)] * len(workloads))
+    monkeypatch.setattr(trials, "compile_many", lambda *_: {})
     assert run("tune", "--m=256", "--tf32")[0] == 0
     (entry,) = json.loads(tuning_file.read_text())["entries"]
     assert (entry["tf32"], entry["accuracy"]) == (True, "element")

@@ -59,7 +59,7 @@ class FakeDriver:
 
     def __init__(self):
         self.capability, self.free_bytes, self.init_status = 90, 2**36, SUCCESS
-        self.multiprocessors = 132
+        self.name, self.multiprocessors, self.f64_ratio = "Fake H100", 132, 2
         self.cublas_create_status = None  # set it to make cublasCreate fail
         self.calls = Counter()  # by the name of the driver's or cuBLAS's function
         self.work = []  # in the order of enqueueing
@@ -166,6 +166,9 @@ class FakeDriver:
         if self.init_status:
             raise Refusal(self.init_status)
 
+    def cuDriverGetVersion(self):
+        return 13000
+
     def cuDeviceGetCount(self):
         return len(self.primary)
 
@@ -173,7 +176,7 @@ class FakeDriver:
         return driver.CUdevice(ordinal)
 
     def cuDeviceGetName(self, length, handle):
-        return b"Fake GPU\0"
+        return f"{self.name}\0".encode()
 
     def cuDeviceGetAttribute(self, attribute, handle):
         return {
@@ -183,6 +186,7 @@ class FakeDriver:
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": gpu_with_capability(self.capability).shared_bytes,
             "MEMORY_CLOCK_RATE": 2_619_000,
             "GLOBAL_MEMORY_BUS_WIDTH": 5120,
+            "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": self.f64_ratio,
         }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def cuDevicePrimaryCtxRetain(self, handle):

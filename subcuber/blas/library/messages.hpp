@@ -25,7 +25,7 @@ static_assert(std::has_unique_object_representations_v<PlanRequest>, "requests a
 // The `subcuber run` process opens no GPU of its own, and its GPUs may be numbered otherwise.
 struct Card {
   char name[256];
-  int major, minor, multiprocessors, memory_kilohertz, memory_bus_bits;
+  int major, minor, multiprocessors, memory_kilohertz, memory_bus_bits, f64_ratio;
 };
 
 struct ModuleRequest {

@@ -49,7 +49,7 @@ class Halves(Encoding):
     def rates(self, kernel: Kernel, profile: Profile) -> Rates:
         rates = profile.rates["halves"]
         if profile.peaks:
-            engine = REACHED_SHARE * profile.peaks.f16 * FAST_CLOCK / 3 / profile.overheads.portable_share
+            engine = REACHED_SHARE * profile.peaks.f16 * FAST_CLOCK / 3 / profile.skeleton_share(kernel.engine.uses_tma)
             rates = rates._replace(engine=engine, small_tile=1, unpaired=1, idle=1)
         # A complex term is four real ones, from twice the bytes.
         return rates._replace(engine=rates.engine / 4, load=rates.load / 2) if kernel.dtype.is_complex else rates

@@ -15,7 +15,7 @@ from subcuber.plan.check.arrays import ArrayMachine, Inputs
 from subcuber.plan.guard import SAMPLE_PERIOD, SAMPLE_RUN, Guard, PairCheck, PairLimits, fast_time
 from subcuber.plan.ir import Plan
 from subcuber.spec import I32, U8, Accuracy, DType, Encoding, Engine, Layouts, Planes, Precision, Priority, Request
-from subcuber.spec.profile import FAST_CLOCK, PEAK_MARGIN, Profile, Rates
+from subcuber.spec.profile import FAST_CLOCK, H100, PEAK_MARGIN, Profile, Rates, profile_for
 from subcuber.spec.schedule import LONG_K, Family, Kernel
 from subcuber.spec.stability import RMS_ROUNDOFF
 
@@ -59,9 +59,17 @@ class Residues(Encoding):
     def planes(self, kernel: Kernel) -> Planes:
         moduli = moduli_of(kernel)
         is_bounded = kernel.dtype.is_integer and len(moduli.planes) > 1  # a longer sum may pass the moduli's range
-        return Planes(len(moduli.planes), len(moduli.values), kernel.variant.longest_k if is_bounded else LONG_K)
+        longest_k = kernel.variant.longest_k if is_bounded else LONG_K
+        # As in residues/reconstruct.cuh: each residue is converted and added to each limb, and the limbs are joined.
+        limbs = len(moduli.weights[0])
+        decoding_f64 = (
+            0 if kernel.dtype.is_integer else len(moduli.planes) * (1 + limbs) + kernel.dtype.parts * 4 * limbs
+        )
+        return Planes(len(moduli.planes), len(moduli.values), longest_k, decoding_f64)
 
     def priority(self, dtype: DType, request: Request, profile: Profile | None) -> Priority:
+        if profile and request.level is not None:  # what a level means follows the architecture, and not the card
+            profile = profile_for(H100.name, profile.gpu)
         may_win = profile is None or _may_win(dtype, profile)
         if request.is_classical:
             return Priority.USUAL if dtype.is_integer else Priority.UNUSED
@@ -72,7 +80,7 @@ class Residues(Encoding):
     def rates(self, kernel: Kernel, profile: Profile) -> Rates:
         if not profile.peaks:
             return profile.rates["int8"]
-        engine = REACHED_SHARE * profile.peaks.int8 * FAST_CLOCK / profile.overheads.portable_share
+        engine = REACHED_SHARE * profile.peaks.int8 * FAST_CLOCK / profile.skeleton_share(kernel.engine.uses_tma)
         return profile.rates["int8"]._replace(engine=engine, small_tile=1, unpaired=1, idle=1)
 
     def lower(self, kernel: Kernel, layouts: Layouts) -> Plan:
@@ -90,7 +98,7 @@ class Residues(Encoding):
 
 
 def _may_win(dtype: DType, profile: Profile) -> bool:
-    """On a card that has neither measurements nor known peaks, residues run only after `subcuber tune`."""
+    """On a card that has neither measurements nor known peaks, residues run only once they have been timed."""
     if dtype.is_integer or not (profile.peaks and (peak := profile.native_peak(dtype))):
         return dtype.is_integer or profile.is_measured
     planes_for_each_product = len(moduli_for(dtype).planes) / dtype.parts**2

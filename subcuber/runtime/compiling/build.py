@@ -1,6 +1,5 @@
 """Compiles side by side: many kernels with progress on stderr, or the parts of one that a call waits for."""
 
-import logging
 import os
 import sys
 import threading
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from subcuber.errors import SubcuberError
 from subcuber.kernels.planner import derive_plan
+from subcuber.notices import announce
 from subcuber.plan.ir import Plan
 from subcuber.runtime.compiling.compiler import Binary, compile_plan, run_nvrtc
 from subcuber.runtime.compiling.toolchain import find_toolchain
@@ -19,8 +19,6 @@ from subcuber.runtime.compiling.workers import POLL_SECONDS
 from subcuber.spec import Kernel, Layouts
 
 SILENT_SECONDS = 1.0
-
-logger = logging.getLogger("subcuber")
 
 
 class Build(NamedTuple):
@@ -60,23 +58,14 @@ def compile_many(builds: Iterable[Build], target: str) -> dict[Build, Binary | S
 
 
 def compile_parts(plans: Sequence[Plan], target: str) -> list[Binary]:
-    """A long wait says so in one line, where someone is watching, and otherwise to the log."""
+    """A long wait says so in one line."""
     with _pool(target) as submit:
         futures = [submit(plan) for plan in plans]
         if wait(futures, SILENT_SECONDS).not_done:
-            _announce(
-                f"subcuber: compiling a kernel for {plans[0].kernel.dtype}, which later runs will find in the cache"
-            )
+            announce(f"compiling a kernel for {plans[0].kernel.dtype}, which later runs will find in the cache")
         for future in _as_finished(futures):
             future.result()
     return [future.result() for future in futures]
-
-
-def _announce(line: str) -> None:
-    if sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        print(line, file=sys.stderr, flush=True)
-    else:
-        logger.info(line)
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from subcuber.choice.calibrations import card_profile
 from subcuber.errors import DeviceError, DeviceMemoryError, NoDeviceError
 from subcuber.spec.gpus import gpu_with_capability, memory_rate, target_for
-from subcuber.spec.profile import profile_for
 
 # Stream 0 means either of these two, depending on how a library was built and on an environment variable of the
 # driver's bindings. So it is never passed on: `stream or LEGACY_STREAM` says what PyTorch and CuPy mean by it.
@@ -57,7 +57,8 @@ class Device:
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.gpu = gpu_with_capability(self.capability)
         rate = memory_rate(self._attribute("MEMORY_CLOCK_RATE"), self._attribute("GLOBAL_MEMORY_BUS_WIDTH"))
-        self.profile = profile_for(self.name, self.gpu, self.multiprocessors, rate)
+        f64_ratio = self._attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
+        self.profile = card_profile(self.name, self.gpu, self.multiprocessors, rate, f64_ratio)
         self.target = target_for(self.capability)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(self.handle))
 

@@ -13,7 +13,7 @@ from runtime.fake_arguments import encode_tensor_map, read_arguments
 
 OUT_OF_MEMORY, INVALID_VALUE, RELAXED, CAPTURE_UNSUPPORTED = 2, 1, 2, 900
 CONTEXT, GRAPH = 0xC0, 0x60
-ATTRIBUTES = {75: 9, 76: 0, 16: 132, 36: 2_619_000, 37: 5120}
+ATTRIBUTES = {75: 9, 76: 0, 16: 132, 36: 2_619_000, 37: 5120, 87: 2}
 BUFFER_ID, NOT_READY = 7, 600
 CUBLAS_STATUS = 77  # of the calls that reach the stand-in for cuBLAS
 
@@ -63,7 +63,7 @@ class Driver:
         store(result, ATTRIBUTES[low(attribute)], ctypes.c_int)
 
     def cuDeviceGetName(self, result):
-        ctypes.memmove(result, b"Fake GPU\0", 9)
+        ctypes.memmove(result, b"Fake H100\0", 10)
 
     def cuThreadExchangeStreamCaptureMode(self, mode):
         cell = ctypes.c_int.from_address(mode)

@@ -21,7 +21,7 @@ from subcuber.kernels.planner import derive_plan
 from subcuber.runtime.compiling import build
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-build.SILENT_SECONDS, build._announce = 0.3, lambda _: os.kill(os.getpid(), signal.SIGINT)
+build.SILENT_SECONDS, build.announce = 0.3, lambda _: os.kill(os.getpid(), signal.SIGINT)
 try:
     build.compile_parts(derive_plan(find_kernel("hopper_f64_residue_plain_128x256")).parts, "sm_90a")
 except KeyboardInterrupt:
@@ -31,9 +31,9 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_parts_compile_together_and_a_long_wait_says_so_once(monkeypatch, capsys, caplog, is_terminal):
-    together, announce = threading.Barrier(len(PARTS) + 1, timeout=60), build._announce
+    together, announce = threading.Barrier(len(PARTS) + 1, timeout=60), build.announce
     monkeypatch.setattr(build, "compile_plan", lambda plan, *_: (together.wait(), plan)[1])
-    monkeypatch.setattr(build, "_announce", lambda line: (announce(line), together.wait()))
+    monkeypatch.setattr(build, "announce", lambda line: (announce(line), together.wait()))
     monkeypatch.setattr(build, "SILENT_SECONDS", 0.01)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
@@ -50,7 +50,7 @@ def test_a_short_wait_is_silent_and_an_error_reaches_the_caller(monkeypatch):
 
     monkeypatch.setattr(build, "compile_plan", fail)
     monkeypatch.setattr(build, "SILENT_SECONDS", 60)
-    monkeypatch.setattr(build, "_announce", pytest.fail)
+    monkeypatch.setattr(build, "announce", pytest.fail)
     with pytest.raises(ToolchainError, match="NVRTC failed"):
         build.compile_parts(PARTS, "sm_90a")
 
