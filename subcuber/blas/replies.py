@@ -13,6 +13,7 @@ from subcuber.codegen.sizing import Sizer, sizer_of
 from subcuber.kernels.planner import derive_plan
 from subcuber.plan.buffers import C
 from subcuber.plan.panels import panel_at, panel_count
+from subcuber.runtime.self_check import may_run
 from subcuber.spec import Accuracy, Kernel, Layouts, Problem, Profile, Request
 from subcuber.spec.dtypes import dtype_named
 from subcuber.spec.gpus import gpu_with_capability, memory_rate
@@ -43,6 +44,8 @@ def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) ->
         for each in (panel_at(problem, size, number) for number in range(panel_count(problem, size)))
     ]
     parts = modules.parts(sizer, profile.gpu)
+    if not may_run(kernel, problem.layouts, profile, is_optional=True):
+        return PlanReply("its kernel did not pass the self-check")
     return PlanReply("", workspace_bytes, round(1e9 * rival), sizer.plan.is_guarded, launches_before_c, parts, panels)
 
 

@@ -13,6 +13,7 @@ from subcuber.runtime.arrays.interpreted import InterpretedLauncher
 from subcuber.runtime.compiling.toolchain import can_target
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.launcher import Launcher
+from subcuber.runtime.self_check import may_run
 from subcuber.spec import Kernel, Problem, Request
 from subcuber.spec.profile import INTERPRETER
 
@@ -23,17 +24,13 @@ class Launchers:
     def __init__(self, problem: Problem, device: Device | None, request: Request, packed_for: Kernel | None) -> None:
         self.device, self.request, self._problem = device, request, problem
         self._profile, self._launchers = device.profile if device else INTERPRETER, dict[int, Any]()
+        self._has_cublas = request.is_auto and not (packed_for or problem.dtype.is_integer)
         if packed_for:
             self.first, self._leaner = fitted(packed_for, problem, self._profile, request.max_workspace), []
             return
         suggest_calibrating(problem, self._profile, request)
         self.first = next(candidates(problem, self._profile, request))
-        if (
-            self.first.kernel
-            and device
-            and request.is_auto
-            and not (problem.dtype.is_integer or can_target(device.target))
-        ):
+        if self.first.kernel and device and self._has_cublas and not can_target(device.target):
             self.first = Candidate(None, problem, 0, reason="the GPU is newer than the compiler")
 
     def take(self, library: Library, like: Any) -> tuple[Any, Any, int]:
@@ -55,7 +52,12 @@ class Launchers:
                     f"{candidate.kernel and candidate.kernel.name} needs {size} bytes of workspace, "
                     f"and the allocator has too little left on cuda:{device.ordinal}"
                 )
-        if (launcher := self._launchers.get(step)) is None and (kernel := candidate.kernel):
+        if (kernel := candidate.kernel) is None:
+            return None, None, 0
+        if (launcher := self._launchers.get(step)) is None:
+            if device and not may_run(kernel, self._problem.layouts, self._profile, self._has_cublas, device.ordinal):
+                self.first = Candidate(None, self._problem, 0, reason="its kernel did not pass the self-check")
+                return None, None, 0
             launcher = self._launchers[step] = (
                 Launcher(kernel, self._problem, device, candidate.panel)
                 if device

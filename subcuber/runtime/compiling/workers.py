@@ -19,12 +19,16 @@ SCRIPT = Path(__file__).with_name("nvrtc_worker.py")
 POLL_SECONDS = 0.1
 
 
+def python_under(prefix: str) -> str:
+    """Where Python is embedded, `sys.executable` is the host program."""
+    return shutil.which("{}/bin/python{}.{}".format(prefix, *sys.version_info)) or sys.executable
+
+
 def run_worker(
     library: Path, source: str, flags: Sequence[str], stop: threading.Event | None
 ) -> tuple[str | None, bytes, bytes]:
     """Returns what the script writes. An exception ends it, and so does `stop`."""
-    # Where Python is embedded, `sys.executable` is the host program.
-    python = shutil.which("{}/bin/python{}.{}".format(sys.base_prefix, *sys.version_info)) or sys.executable
+    python = python_under(sys.base_prefix)
     # In a session of its own, it gets no signal from the terminal.
     with subprocess.Popen(
         [python, "-I", "-S", SCRIPT], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True

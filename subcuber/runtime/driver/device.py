@@ -47,11 +47,16 @@ def is_tf32_forced() -> bool:
     return _getenv(b"NVIDIA_TF32_OVERRIDE") not in (None, b"0")
 
 
+def device_name(ordinal: int) -> str:
+    """It makes no context."""
+    return checked(driver.cuDeviceGetName(256, int(checked(driver.cuDeviceGet(ordinal))))).split(b"\0")[0].decode()
+
+
 class Device:
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
         self.handle = int(checked(driver.cuDeviceGet(ordinal)))
-        self.name: str = checked(driver.cuDeviceGetName(256, self.handle)).split(b"\0")[0].decode()
+        self.name = device_name(ordinal)
         self.capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
