@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from subcuber.choice import tunings
+from subcuber.choice import calibrations, tunings
 from subcuber.errors import NoDeviceError
 from subcuber.runtime.driver.device import get_device
 
@@ -72,4 +72,5 @@ def tuning_file(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("tuning") / "tuning.json"
     monkeypatch.setenv("SUBCUBER_TUNING_FILE", str(path))
     tunings._entries_of_process.cache_clear()
+    calibrations.card_profile.cache_clear()
     return path

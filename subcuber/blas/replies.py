@@ -30,8 +30,14 @@ def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) ->
     if asked.wants_determinism:
         max_workspace = min(DETERMINISTIC_CAP, DETERMINISTIC_CAP if max_workspace is None else max_workspace)
     accuracy = None if asked.allows_tf32 else Accuracy.ELEMENT
-    request = Request(accuracy=accuracy, max_workspace=max_workspace, tf32=asked.allows_tf32, gram=asked.is_gram)
-    request = request._replace(mirrors=False, takes_leaves=False)
+    request = Request(
+        accuracy=accuracy,
+        max_workspace=max_workspace,
+        tf32=asked.allows_tf32,
+        gram=asked.is_gram,
+        mirrors=False,
+        takes_leaves=False,
+    )
     suggest_calibrating(problem, profile, request)
     rival = cublas_seconds(problem, profile, request) if profile.is_measured else 0
     worthwhile = _worthwhile(problem, profile, request, asked.staged_bytes, rival)

@@ -1,15 +1,14 @@
 """The profiles that `subcuber calibrate` stores, a file for each card. docs/commands.md describes their format."""
 
-import json
 import math
 import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from subcuber.choice.json_files import read_json, storing, write_json
 from subcuber.choice.tunings import tuning_path
 from subcuber.errors import TuningError
-from subcuber.files import write_atomically
 from subcuber.notices import announce
 from subcuber.spec import Gpu, Problem, Profile, Request
 from subcuber.spec.profile import CALIBRATED, Calibration, calibrated, profile_for
@@ -18,6 +17,7 @@ FORMAT = 1
 NOTABLE_FLOPS = 2 * 1024**3  # an H100 gains twofold from about here
 
 
+@cache
 def card_profile(name: str, gpu: Gpu, multiprocessors: int, memory_rate: float, f64_ratio: int) -> Profile:
     """The card's stored profile, if it has one that can be read. The arguments are `profile_for`'s."""
     profile = profile_for(name, gpu, multiprocessors, memory_rate, f64_ratio)
@@ -40,11 +40,9 @@ def read_calibration(card: Profile) -> Calibration | None:
     """Raises TuningError for a file that is there and cannot be used."""
     path = calibration_path(card)
     try:
-        document = json.loads(path.read_bytes())
+        document = read_json(path)
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, RecursionError) as error:
-        raise TuningError(f"{path} cannot be read ({error}): mend or remove it") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise TuningError(f"{path} is not a profile of format {FORMAT}: move or remove it")
 
@@ -60,11 +58,9 @@ def read_calibration(card: Profile) -> Calibration | None:
 def store_calibration(card: Profile, calibration: Calibration) -> None:
     path = calibration_path(card).resolve()
     document = {"format": FORMAT, "gpu": card.name, "multiprocessors": card.multiprocessors, "rates": calibration}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
-    except OSError as error:
-        raise TuningError(f"{path} cannot be written ({error.strerror}): set SUBCUBER_TUNING_FILE") from None
+    with storing(path):
+        write_json(path, document)
+    card_profile.cache_clear()
 
 
 def suggest_calibrating(problem: Problem, profile: Profile, request: Request) -> None:

@@ -1,7 +1,6 @@
 """The tuning file. docs/commands.md describes its format."""
 
 import fcntl
-import json
 import os
 from functools import cache
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
+from subcuber.choice.json_files import read_json, storing, write_json
 from subcuber.choice.variants import MAX_PARTS
 from subcuber.errors import TuningError
-from subcuber.files import write_atomically
 from subcuber.spec import Problem, Request
 from subcuber.version import VERSION
 
@@ -41,28 +40,19 @@ def tuned_for(gpu_name: str, problem: Problem, request: Request) -> Winner | Non
 def store_winner(gpu_name: str, problem: Problem, request: Request, winner: Winner) -> None:
     """Every other entry is kept as it is, whether or not this release can use it."""
     path, key = tuning_path().resolve(), _key(gpu_name, problem, request)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_name(f".{path.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            entries = [
-                *(entry for entry in read_entries(path) if _identity(entry) != _identity(key)),
-                key | winner._asdict(),
-            ]
-            write_atomically(path, (json.dumps({"format": FORMAT, "entries": entries}, indent=1) + "\n").encode())
-    except OSError as error:
-        raise TuningError(f"{path} cannot be written ({error.strerror}): set SUBCUBER_TUNING_FILE") from None
+    with storing(path), path.with_name(f".{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        others = [entry for entry in read_entries(path) if _identity(entry) != _identity(key)]
+        write_json(path, {"format": FORMAT, "entries": [*others, key | winner._asdict()]})
     _entries_of_process.cache_clear()
 
 
 def read_entries(path: Path) -> list[Any]:
     """Raises TuningError for a file that writing to would destroy."""
     try:
-        document = json.loads(path.read_bytes())
+        document = read_json(path)
     except FileNotFoundError:
         return []
-    except (OSError, ValueError, RecursionError) as error:
-        raise TuningError(f"{path} cannot be read ({error}): mend or remove it") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT or type(document.get("entries")) is not list:
         raise TuningError(f"{path} is not a tuning file of format {FORMAT}: move it, or set SUBCUBER_TUNING_FILE")
     return document["entries"]

@@ -6,12 +6,11 @@ import sys
 from contextlib import ExitStack
 
 import numpy as np
-from cuda.bindings import driver
 
 from subcuber.errors import DeviceError, DeviceMemoryError, NoDeviceError
 from subcuber.kernels.catalog import classical_kernel, find_kernel
 from subcuber.plan.check.accuracy import error_limits
-from subcuber.runtime.driver.device import Device, checked, device_name, get_device
+from subcuber.runtime.driver.device import Device, device_count, device_name, get_device
 from subcuber.runtime.driver.memory import DeviceBuffer
 from subcuber.runtime.launcher import Launcher
 from subcuber.runtime.params import Pointers
@@ -88,8 +87,7 @@ def _are_right(found: np.ndarray, a: np.ndarray, b: np.ndarray, kernel: Kernel) 
 
 def _device_named(name: str, likely: int) -> Device:
     """The other process may number its GPUs otherwise. Any of that name will do."""
-    checked((*driver.cuInit(0), None))
-    for ordinal in sorted(range(checked(driver.cuDeviceGetCount())), key=lambda each: each != likely):
+    for ordinal in sorted(range(device_count()), key=lambda each: each != likely):
         if device_name(ordinal) == name:
             return get_device(ordinal)
     raise NoDeviceError(f"no {name} is visible")

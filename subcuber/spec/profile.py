@@ -83,8 +83,13 @@ CALIBRATED = {
     "sums": ("int8",),
 }
 Calibration = Mapping[str, Mapping[str, float]]  # with those keys
-# The small tiles have no rates of their own there, and follow cuBLAS in their real type.
-SMALL_TILES = {"f32": ("small_f32", "small_c64", "small_i32", "small_i64"), "f64": ("small_f64", "small_c128")}
+# Rates that are not measured, and change in proportion to one that is. Each is a rate's name and its kind.
+FOLLOWERS = {
+    ("engine", "bf16"): [("engine", "tf32")],
+    ("sums", "int8"): [("strided_sums", "int8")],
+    ("cublas", "f32"): [("engine", f"small_{dtype}") for dtype in ("f32", "c64", "i32", "i64")],
+    ("cublas", "f64"): [("engine", f"small_{dtype}") for dtype in ("f64", "c128")],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,20 +156,19 @@ def calibrated(card: Profile, calibration: Calibration, source: str) -> Profile:
     """The card with these rates, and an H100's for the rest."""
     rates = dict(H100.rates)
 
-    def scale(kind: str, rate: str, factor: float) -> None:
+    def scale(rate: str, kind: str, factor: float) -> None:
         rates[kind] = rates[kind]._replace(**{rate: getattr(rates[kind], rate) * factor})
 
-    for rate, values in calibration.items():
-        for kind, value in values.items():
-            factor = value / getattr(H100.rates[kind], rate)
-            for alike in (kind, "tf32") if (rate, kind) == ("engine", "bf16") else (kind,):
-                scale(alike, rate, factor)
-                if rate == "engine" and factor > 1:  # a faster main loop must have been fed faster
-                    scale(alike, "load", factor)
-            if rate == "sums":
-                scale(kind, "strided_sums", factor)
-            for small in SMALL_TILES.get(kind, ()) if rate == "cublas" else ():
-                scale(small, "engine", factor)
+    factors = {
+        (rate, kind): value / getattr(H100.rates[kind], rate)
+        for rate, values in calibration.items()
+        for kind, value in values.items()
+    }
+    for measured, factor in factors.items():
+        for rate, kind in (measured, *FOLLOWERS.get(measured, ())):
+            scale(rate, kind, factor)
+            if measured[0] == "engine" and factor > 1:  # a faster main loop must have been fed faster
+                scale("load", kind, factor)
     overheads = card.overheads
     if card.gpu.family != H100.gpu.family:  # the portable skeleton is then what was measured
         overheads = overheads._replace(portable_share=1)

@@ -63,6 +63,11 @@ def test_run_reads_the_same_profile_and_another_card_does_not(h800):
     assert (whole.source, part.source) == (str(h800), None)
 
 
+def test_equal_cards_share_a_stored_profile(h800):
+    store_calibration(H800.unmeasured, H800.calibration)
+    assert get_device(0).profile is get_device(1).profile and get_device(0).profile.source == str(h800)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_profile_that_an_editor_saved_is_the_same(h800, encoding):
     store_calibration(H800.unmeasured, H800.calibration)

@@ -60,11 +60,7 @@ class Residues(Encoding):
         moduli = moduli_of(kernel)
         is_bounded = kernel.dtype.is_integer and len(moduli.planes) > 1  # a longer sum may pass the moduli's range
         longest_k = kernel.variant.longest_k if is_bounded else LONG_K
-        # As in residues/reconstruct.cuh: each residue is converted and added to each limb, and the limbs are joined.
-        limbs = len(moduli.weights[0])
-        decoding_f64 = (
-            0 if kernel.dtype.is_integer else len(moduli.planes) * (1 + limbs) + kernel.dtype.parts * 4 * limbs
-        )
+        decoding_f64 = 0 if kernel.dtype.is_integer else moduli.decoding_f64
         return Planes(len(moduli.planes), len(moduli.values), longest_k, decoding_f64)
 
     def priority(self, dtype: DType, request: Request, profile: Profile | None) -> Priority:

@@ -72,6 +72,12 @@ class Moduli:
         """A sum with it has no bits under the second limb's."""
         return 1.5 * 2.0 ** (52 + max(self.product.bit_length() - 2 * LIMB_BITS, 0))
 
+    @property
+    def decoding_f64(self) -> int:
+        """As in residues/reconstruct.cuh: each residue is converted and added to each limb, which are then joined."""
+        limbs, parts = len(self.limbs(self.product)), 2 if self.is_complex else 1
+        return len(self.planes) * (1 + limbs) + parts * 4 * limbs
+
     def limbs(self, number: int) -> tuple[float, ...]:
         """A number up to the product as an exact sum of doubles, the largest first."""
         shifts = [max(top - LIMB_BITS, 0) for top in range(self.product.bit_length(), 0, -LIMB_BITS)]

@@ -128,9 +128,8 @@ def outside_capture() -> Iterator[None]:
         driver.cuThreadExchangeStreamCaptureMode(previous)
 
 
-@cache
-def get_device(ordinal: int = 0) -> Device:
-    """Raises NoDeviceError where there is no such GPU, and DeviceError where there is one that cannot be used."""
+def device_count() -> int:
+    """Starts the driver. Raises as `get_device` does."""
     try:
         (status,) = driver.cuInit(0)
     except RuntimeError:  # the bindings could not load the driver's library
@@ -141,7 +140,13 @@ def get_device(ordinal: int = 0) -> Device:
         raise NoDeviceError("the NVIDIA driver finds no GPU")
     if status:
         raise DeviceError(f"the NVIDIA driver cannot start ({status.name})")
-    if ordinal >= checked(driver.cuDeviceGetCount()):
+    return checked(driver.cuDeviceGetCount())
+
+
+@cache
+def get_device(ordinal: int = 0) -> Device:
+    """Raises NoDeviceError where there is no such GPU, and DeviceError where there is one that cannot be used."""
+    if ordinal >= device_count():
         raise NoDeviceError(f"the NVIDIA driver finds no GPU number {ordinal}")
     return Device(ordinal)
 
