@@ -5,7 +5,7 @@ from typing import Any
 
 from subcuber.calls.workspaces import allocate, would_be_refused
 from subcuber.choice.calibrations import suggest_calibrating
-from subcuber.choice.chooser import candidates
+from subcuber.choice.chooser import admits_cublas, candidates
 from subcuber.choice.variants import Candidate, fitted
 from subcuber.errors import DeviceMemoryError
 from subcuber.runtime.arrays.base import Library
@@ -24,7 +24,7 @@ class Launchers:
     def __init__(self, problem: Problem, device: Device | None, request: Request, packed_for: Kernel | None) -> None:
         self.device, self.request, self._problem = device, request, problem
         self._profile, self._launchers = device.profile if device else INTERPRETER, dict[int, Any]()
-        self._has_cublas = request.is_auto and not (packed_for or problem.dtype.is_integer)
+        self._has_cublas = not packed_for and admits_cublas(problem, request)
         if packed_for:
             self.first, self._leaner = fitted(packed_for, problem, self._profile, request.max_workspace), []
             return

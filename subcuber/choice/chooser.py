@@ -62,12 +62,18 @@ def cublas_extra_bytes(problem: Problem, request: Request) -> int:
     return sum(map(problem.bytes_of, after_copies(problem, request.reads_c)[1]))
 
 
+def admits_cublas(problem: Problem, request: Request) -> bool:
+    """Whether cuBLAS may run in a kernel's place. Its copies must keep the cap too."""
+    if not request.is_auto or problem.dtype.is_integer:
+        return False
+    return request.max_workspace is None or cublas_extra_bytes(problem, request) <= request.max_workspace
+
+
 class _Choice:
     def __init__(self, problem: Problem, profile: Profile, request: Request, kernels: tuple[Kernel, ...]) -> None:
         self._problem, self._profile, self._request, self._kernels = problem, profile, request, kernels
-        self._deepest, cap = deepest_level(problem, request), request.max_workspace
-        self._has_cublas = bool(profile.name and request.is_auto and not kernels and not problem.dtype.is_integer)
-        self._has_cublas &= cap is None or cublas_extra_bytes(problem, request) <= cap
+        self._deepest = deepest_level(problem, request)
+        self._has_cublas = bool(profile.name) and not kernels and admits_cublas(problem, request)
 
     def first(self) -> Candidate:
         problem, cap = self._problem, self._request.max_workspace

@@ -165,6 +165,14 @@ def test_cublas_serves_for_a_kernel_that_fails_and_an_explicit_request_raises(a1
     assert not a100.work
 
 
+def test_cublas_does_not_serve_for_a_kernel_that_fails_if_its_copies_would_exceed_the_cap(a100, checker):
+    checker("print('verdict: it is wrong')")
+    strided = LARGE[::2, ::2]  # cuBLAS needs copies of these
+    with pytest.raises(DeviceError, match="failed its self-check"):
+        PretendGpuArrays().matmul(strided, strided.T.copy(), max_workspace=strided.nbytes - 1)
+    assert not a100.work
+
+
 def test_a_check_that_cannot_run_is_not_remembered(a100, checker):
     checks = checker("raise SystemExit('the GPU is busy')")
     with pytest.warns(UserWarning, match="could not be checked: the GPU is busy"):
