@@ -1,6 +1,7 @@
 """One of the two processes of test_sharding.py: `python sharded_rank.py RANK RENDEZVOUS_FILE`."""
 
 import copy
+import os
 import sys
 from datetime import timedelta
 
@@ -83,3 +84,5 @@ def main(rank, rendezvous):
 
 if __name__ == "__main__":
     main(int(sys.argv[1]), sys.argv[2])
+    # Gloo's threads outlive their group, and abort the process if they release a tensor while Python shuts down.
+    os._exit(0)
