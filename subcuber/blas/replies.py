@@ -62,7 +62,6 @@ def problem_of(asked: PlanRequest) -> Problem:
     return problem._replace(a=a, b=b, c=c)
 
 
-@lru_cache(maxsize=64)
 def profile_of(card: Card) -> Profile:
     rate = memory_rate(card.memory_kilohertz, card.memory_bus_bits)
     gpu = gpu_with_capability(10 * card.major + card.minor)

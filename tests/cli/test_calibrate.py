@@ -59,7 +59,7 @@ def test_doctor_names_the_shipped_profile_and_its_gains(run, fake_gpu):
 
 def test_run_reads_the_same_profile_and_another_card_does_not(h800):
     store_calibration(H800.unmeasured, H800.calibration)
-    whole, part = (profile_of.__wrapped__(Card(H800.name, 9, 0, count, 2_619_000, 5120, 64)) for count in (132, 60))
+    whole, part = (profile_of(Card(H800.name, 9, 0, count, 2_619_000, 5120, 64)) for count in (132, 60))
     assert (whole.source, part.source) == (str(h800), None)
 
 
