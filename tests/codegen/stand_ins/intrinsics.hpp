@@ -33,7 +33,12 @@ inline int __double2hiint(double x) { return with_bits<long long>(x) >> 32; }
 inline int __double2loint(double x) { return with_bits<long long>(x); }
 inline double __hiloint2double(int high, int low) { return with_bits<double>(1ull * high << 32 | unsigned(low)); }
 inline float __double2float_rd(double x) { return float(x) > x ? std::nextafter(float(x), -INFINITY) : float(x); }
-inline unsigned __umulhi(unsigned x, unsigned y) { return 1ull * x * y >> 32; }
+
+// For operands whose exact result fits a double.
+inline float __fmaf_ieee_rz(float x, float y, float z) {
+  const double exact = double(x) * y + z;
+  return fabs(float(exact)) > fabs(exact) ? std::nextafter(float(exact), 0.f) : float(exact);
+}
 
 inline unsigned __dp4a(unsigned x, unsigned y, unsigned sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += (x >> shift & 255) * (y >> shift & 255);

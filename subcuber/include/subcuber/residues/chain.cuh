@@ -95,7 +95,8 @@ class Tile {
  private:
   template <class... Terms>
   SUBCUBER_DEVICE unsigned bytes(int word, Terms... terms) const {
-    const auto pair = [&](int i) { return plane_.modulus.reduce(sum(i, terms...), sum(i + 1, terms...)); };
+    const auto folded = [&](int i) { return plane_.modulus.fold(sum(i, terms...)); };
+    const auto pair = [&](int i) { return plane_.modulus.reduce(folded(i), folded(i + 1)); };
     return __byte_perm(pair(4 * word), pair(4 * word + 2), 0x6420);
   }
 
@@ -109,7 +110,7 @@ class Tile {
   // A dot product of bytes picks a slot's byte, or folds an accumulator, and multiplies and adds, in one instruction.
   SUBCUBER_DEVICE unsigned plus(unsigned total, Accumulator, int i) const { return total + accumulators_[i]; }
   SUBCUBER_DEVICE unsigned plus(unsigned total, Times<Accumulator> term, int i) const {
-    const Four weights = term.coefficient * Four::from_bytes(plane_.modulus.byte_weights[0], plane_);
+    const Four weights = term.coefficient * Four::from_bytes(plane_.modulus.byte_weights[0][0], plane_);
     return __dp4a(accumulators_[i], weights.bytes(), total);
   }
   template <int kNumber>

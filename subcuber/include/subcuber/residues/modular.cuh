@@ -17,42 +17,53 @@ struct WholeWeight {
 };
 
 struct Modulus {
-  unsigned p, reciprocal;     // 2^32 / p, rounded down
-  unsigned both, minus_both;  // p and -p, in each half of a word
-  unsigned byte_weights[2];   // 256^j modulo p, for the bytes of a 64-bit number
-  unsigned unbias[2];         // -2^31 and -2^63 modulo p
-  unsigned root;              // stands for the imaginary unit
-  Limbs weight;               // 1 modulo p and 0 modulo the other moduli
+  unsigned p;
+  float minus_p, reciprocal;    // 1 / p, rounded up
+  unsigned both, minus_both;    // p and -p, in each half of a word
+  unsigned byte_weights[2][2];  // 256^j modulo p, for the bytes of a 64-bit number; and the same for an imaginary part
+  unsigned unbias[2];           // what takes away the offsets of 2^31 or 2^63 that make the parts positive
+  Limbs weight;                 // 1 modulo p and 0 modulo the other moduli
 
   Modulus() = default;  // for the host's copy of a table of them, which nvcc gives no values
+  // `root` stands for the imaginary unit, and is 0 in a real product.
   constexpr Modulus(unsigned modulus, unsigned root, double high = 0, double middle = 0, double low = 0)
       : p(modulus),
-        reciprocal((1ull << 32) / p),
+        minus_p(-float(p)),
+        reciprocal(float((1 + 0x1p-24) / p)),
         both(p * 0x10001),
         minus_both((0x10000 - p) * 0x10001),
         byte_weights{},
-        unbias{unsigned(p - (1ull << 31) % p), unsigned(p - (1ull << 63) % p)},
-        root(root),
+        unbias{unsigned(p - (1ull << 31) % p) * (1 + root), unsigned(p - (1ull << 63) % p) * (1 + root)},
         weight{high, middle, low} {
-    for (unsigned j = 0, power = 1; j < 8; ++j, power = power * 256 % p) byte_weights[j / 4] |= power << j % 4 * 8;
+    for (unsigned j = 0, power = 1; j < 8; ++j, power = power * 256 % p) {
+      byte_weights[0][j / 4] |= power << j % 4 * 8, byte_weights[1][j / 4] |= power * root % p << j % 4 * 8;
+    }
   }
 
   // Each half of the word goes from [0, 2p) to [0, p). On Hopper that is one instruction.
   SUBCUBER_DEVICE unsigned settle(unsigned pair) const { return __viaddmin_u16x2(pair, minus_both, pair); }
 
-  // The residues of any two words, in the halves of one.
+  // The residues of two numbers under 2^22, in the halves of a word. Their bits are subnormal floats, so truncating gives
+  // the exact quotient, at a third of the cost of integer multiplications.
   SUBCUBER_DEVICE unsigned reduce(unsigned x, unsigned y) const {
-    return settle(__byte_perm(x - __umulhi(x, reciprocal) * p, y - __umulhi(y, reciprocal) * p, 0x5410));
+    const auto residue = [&](float own) { return __fmaf_ieee_rz(__fmaf_ieee_rz(own, reciprocal, 0), minus_p, own); };
+    return __byte_perm(__float_as_uint(residue(__uint_as_float(x))), __float_as_uint(residue(__uint_as_float(y))), 0x5410);
   }
 
-  // These give a small number with the same residue: the sum of the bytes, each times the residue of its power of 256.
-  SUBCUBER_DEVICE unsigned fold(unsigned x) const { return __dp4a(x, byte_weights[0], 0u); }
-  SUBCUBER_DEVICE unsigned fold(int x) const { return __dp4a(unsigned(x) ^ 0x80000000, byte_weights[0], unbias[0]); }
-  SUBCUBER_DEVICE unsigned fold(long long x) const {
-    return __dp4a(unsigned(x), byte_weights[0], __dp4a(unsigned(x >> 32) ^ 0x80000000, byte_weights[1], unbias[1]));
-  }
+  // These give a number under 2^21 with the same residue: the sum of the bytes, each times the residue of its power of 256.
+  SUBCUBER_DEVICE unsigned fold(unsigned x) const { return __dp4a(x, byte_weights[0][0], 0u); }
   template <class Whole>
-  SUBCUBER_DEVICE unsigned fold(Complex<Whole> x) const { return fold(x.real) + root * fold(x.imag); }
+  SUBCUBER_DEVICE unsigned fold(Whole x) const { return plus_bytes(unbias[sizeof(Whole) / 8], x, 0); }
+  template <class Whole>
+  SUBCUBER_DEVICE unsigned fold(Complex<Whole> x) const { return plus_bytes(fold(x.real), x.imag, 1); }
+
+ private:
+  SUBCUBER_DEVICE unsigned plus_bytes(unsigned sum, int x, int part) const {
+    return __dp4a(unsigned(x) ^ 0x80000000, byte_weights[part][0], sum);
+  }
+  SUBCUBER_DEVICE unsigned plus_bytes(unsigned sum, long long x, int part) const {
+    return __dp4a(unsigned(x), byte_weights[part][0], __dp4a(unsigned(x >> 32) ^ 0x80000000, byte_weights[part][1], sum));
+  }
 };
 
 // One of the Plan's coefficients, by its number. Number 0 is 1.
