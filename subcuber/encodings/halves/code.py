@@ -17,8 +17,10 @@ class HalvesCode(Code):
             threads, elements = 4 * engine.width, engine.width * engine.tile.k
             return KernelFunction("subcuber_encode", headers, "halves::presplit<Plan>", threads, job_elements=elements)
         if launch.kind is Kind.REPAIR:
-            headers, bounds = ("subcuber/halves/repair.cuh",), "__launch_bounds__(128, 2)"
-            return KernelFunction("subcuber_repair", headers, "halves::repair<Plan>", 128, engine.repair_bytes, bounds)
+            headers, threads = ("subcuber/halves/repair.cuh",), 256 if engine.repair_bytes else 128
+            bounds = f"__launch_bounds__({threads}, {256 // threads})"
+            callee = "halves::repair<Plan>"
+            return KernelFunction("subcuber_repair", headers, callee, threads, engine.repair_bytes, bounds)
         return super().job_function(launch)
 
     def members(self) -> list[str]:

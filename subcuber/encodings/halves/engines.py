@@ -66,7 +66,7 @@ class HalvesWgmma(HalvesEngine):
     clusters = (1, 2)
     column_counts = {1: (64, 128, 192, 256), 2: (64, 128)}  # noqa: RUF012
     shortest_k = 64
-    repair_bytes = 2 * (64 + 128) * CHUNK * 4
+    repair_bytes = 2 * 2 * (64 + 128) * CHUNK * 4  # two warpgroups have two stages each
 
     def box(self, side: Side) -> Box | None:
         return Box(self.tile.k // 2, self.tile.k, swizzled=True) if side is self.streamed else None

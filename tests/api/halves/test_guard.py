@@ -227,3 +227,15 @@ def test_mixtures_of_spikes_scales_and_zeros(backend, kernel, seed):
 
     a, b = map(mixed, pair(kernel))
     assert worst_error(run(backend, a, b, kernel=kernel).result, a, b) < 128
+
+
+@each_engine
+def test_hopper_gives_up_a_tile_whose_start_fails_and_no_other(backend, kernel):
+    a, b = pair(kernel, 2048)
+    sparse = a * (np.random.default_rng(0).random(a.shape) < 0.01)
+    assert run(backend, sparse, b, kernel=kernel).share < 0.01
+    a[:, :128:8] *= 2.0**-40
+    b[:128] *= np.where(np.arange(128) % 8, 2.0**-40, 1)[:, None].astype(np.float32)
+    result, share, _ = run(backend, a, b, kernel=kernel)
+    assert share > 0.6 if backend.on_gpu and kernel.startswith("hopper") else share < 0.01
+    assert worst_error(result, a, b) < USUAL

@@ -4,10 +4,11 @@
 
 #include <subcuber/guard/fma_product.cuh>
 #include <subcuber/halves/chunk.cuh>
+#include <subcuber/halves/warpgroup.cuh>
 
 namespace subcuber::halves {
 
-// A warp takes all the rows, and two squares across.
+// A warpgroup takes the tile, and a warp all its rows and two squares across.
 template <class Plan>
 class WideProduct {
   using Acc = typename Plan::Acc;
@@ -23,15 +24,16 @@ class WideProduct {
     extern __shared__ __align__(1024) char shared[];
     const typename RowChunk::Source rows(params, batch);
     const typename ColumnChunk::Source columns(params, batch);
+    const unsigned thread = threadIdx.x % 128;
     double sums[kDown][2][kParts][2][4] = {};
-    const auto stage_of = [&](int k) { return shared + unsigned(k) / kTileK % 2 * kStageBytes; };
+    const auto stage_of = [&](int k) { return shared + (threadIdx.x / 128 * 2 + unsigned(k) / kTileK % 2) * kStageBytes; };
     SUBCUBER_NO_UNROLL for (int next = ks.first; next < ks.end + kTileK; next += kTileK) {
       asm volatile("cp.async.wait_all;" ::: "memory");
-      __syncthreads();
+      sync_warpgroup(threadIdx.x);
       if (next < ks.end) {
         char* stage = stage_of(next);
-        RowChunk::template copy<guard::kRepairThreads>(rows, {first.row, next}, stage, threadIdx.x);
-        ColumnChunk::template copy<guard::kRepairThreads>(columns, {first.col, next}, stage + RowChunk::kBytes, threadIdx.x);
+        RowChunk::template copy<guard::kRepairThreads>(rows, {first.row, next}, stage, thread);
+        ColumnChunk::template copy<guard::kRepairThreads>(columns, {first.col, next}, stage + RowChunk::kBytes, thread);
       }
       if (next > ks.first) add_chunk(params, stage_of(next - kTileK), rows.run_along_k(), columns.run_along_k(), sums);
     }
@@ -45,7 +47,7 @@ class WideProduct {
       }
       results[i] = bit_cast<Vector<Acc, 4>>(rounded);
     }
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int warp = thread / 32, lane = thread % 32;
     SUBCUBER_NO_UNROLL for (int i = 0; i < 4 * kDown; ++i) {
       visit(Coord{i / 4 * kSquare + lane / 4 * 2, (2 * warp + i / 2 % 2) * kSquare + lane % 4 * 4 + i % 2 * 2}, results[i]);
     }
@@ -69,7 +71,7 @@ class WideProduct {
     SUBCUBER_UNROLL for (int step = 0; step < kChunk / 8; ++step) {
       double x[2][2], y[2][2][2];
       SUBCUBER_UNROLL for (int j = 0; j < 2; ++j) {
-        const int square = threadIdx.x / 32 * 2 + j;
+        const int square = threadIdx.x / 32 % 4 * 2 + j;
         load<ColumnChunk>(stage + RowChunk::kBytes, columns_along_k, square, step, !conjugates<Plan::kPresplit>(params), y[j]);
       }
       SUBCUBER_UNROLL for (int i = 0; i < kDown; ++i) {

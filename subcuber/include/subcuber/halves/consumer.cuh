@@ -74,6 +74,11 @@ class Consumer {
     }
   }
 
+  // Whether nearly all of a sample of the warpgroup's patches would fail if k ended here.
+  SUBCUBER_DEVICE bool seems_to_fail(const Params<Plan>& params) const {
+    return count_in_warpgroup(guard_.loses_too_much(params, patches_[0]), thread_) > 112;
+  }
+
   // A patch that fails is not stored, so beta still finds the caller's value when it is repaired. Returns whether
   // most of the warp's have.
   SUBCUBER_DEVICE bool finish(const Params<Plan>& params, const Item& item, char* staging) {

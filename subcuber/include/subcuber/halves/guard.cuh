@@ -3,6 +3,7 @@
 #pragma once
 
 #include <subcuber/halves/patch.cuh>
+#include <subcuber/halves/warpgroup.cuh>
 
 namespace subcuber::halves {
 
@@ -20,16 +21,6 @@ template <class Plan>
 struct alignas(8) RowTallies {
   float lost[2], sums[2][Tiling<Plan>::kParts];
 };
-
-// A barrier for one warpgroup of consumers. Returns whether the condition holds in all its threads.
-SUBCUBER_DEVICE bool all_in_warpgroup(bool condition, unsigned thread) {
-  int all;
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, 128, p; selp.b32 %0, 1, 0, p; }"
-               : "=r"(all)
-               : "r"(int(condition)), "r"(1 + thread / 128)
-               : "memory");
-  return __any_sync(~0u, all);  // tells the compiler that the warp agrees
-}
 
 // The warpgroup must pass a barrier between one tile's checks and the next one's Guard.
 template <class Plan>
@@ -87,11 +78,33 @@ class Guard {
     columns_.traits[j] = joined_traits(columns_.traits[j], facts);
   }
 
+  // Whether the losses so far would fail the lane's patch of the first square. All of the warpgroup must call it, and then
+  // pass a barrier.
+  SUBCUBER_DEVICE bool loses_too_much(const Params<Plan>& params, Patch<Plan> patch) const {
+    sync_warpgroup(thread_);
+    const auto largest = *reinterpret_cast<const Vector<float, 4>*>(columns_.largest + thread_ % 4 * 4);
+    const auto lost = *reinterpret_cast<const Vector<float, 4>*>(columns_.lost + thread_ % 4 * 4);
+    const auto traits = *reinterpret_cast<const Vector<unsigned, 4>*>(columns_.traits + thread_ % 4 * 4);
+    const float weight = weight_of_losses(params.matrices[kA].cols);
+    bool fails = false;
+    SUBCUBER_UNROLL for (int r = 0; r < 2; ++r) {
+      const float of_row = quad_sum(fabsf(rows_.lost[r])) * 0x1p15f;
+      const bool has_tiny = quad_max(-rows_.lost[r]) > 0;
+      SUBCUBER_UNROLL for (int j = 0; j < 4; ++j) {
+        const auto parts = bit_cast<Vector<float, kParts>>(patch.at(r, j));
+        const float size = fmaxf(fabsf(parts[0]), fabsf(parts[kParts - 1]));
+        const bool is_sure_zero = (size == 0) & !has_tiny & !(traits[j] & kHasTiny);
+        fails |= (size < weight * fmaf(of_row, largest[j], largest_[r] * lost[j])) & !is_sure_zero;
+      }
+    }
+    return fails;
+  }
+
   // Turns each loss into the |C| that it needs, for each unit of the partner's largest element. A one-hot line must
   // copy exactly, so it needs more than any of its elements has.
   SUBCUBER_DEVICE void conclude(const Params<Plan>& params) {
     const int k = params.matrices[kA].cols;
-    const float weight = __fdividef(0x1p24f, fminf(k / 8.f, 64));
+    const float weight = weight_of_losses(k);
     floor_ = k < Plan::kShortestK ? guard::infinity() : 0;
     // A chunk's sums reach 2^21 times a column's size before the row's scale applies.
     reach_ = fmaxf(fmaxf(largest_[0], largest_[1]) * (float(k) * kParts), 0x1p21f);
@@ -121,7 +134,7 @@ class Guard {
     if (thread_ % 32 == 0) {
       columns_.most_lost[warp] = most_lost, columns_.most_largest[warp] = most_largest, columns_.most_whole[warp] = most_whole;
     }
-    all_in_warpgroup(true, thread_);
+    sync_warpgroup(thread_);
   }
 
   // A quick check against the worst of the tile's columns. `least` has each row's least magnitude in this lane.
@@ -152,6 +165,8 @@ class Guard {
   }
 
  private:
+  SUBCUBER_DEVICE static float weight_of_losses(int k) { return __fdividef(0x1p24f, fminf(k / 8.f, 64)); }
+
   SUBCUBER_DEVICE static float most_of(Vector<float, 4> x) { return fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3])); }
 
   SUBCUBER_DEVICE float needed(int r, float largest, float lost, float floor) const {

@@ -1,5 +1,5 @@
 // The last launch of a product of halves. It computes the patches that failed classically, and adds up the parts of a
-// split k. Its unit of work is one of guard/fma_product.cuh's tiles, in one part of k.
+// split k. Its unit of work is one of guard/fma_product.cuh's tiles, in one part of k. Each warpgroup works by itself.
 #pragma once
 
 #include <subcuber/halves/classical.cuh>
@@ -31,7 +31,7 @@ class Repair {
   SUBCUBER_DEVICE Repair(const Params<Plan>& params, Shared& shared)
       : params_(params), shared_(shared), block_(Tiles::block(params)) {}
 
-  // Each thread looks at one unit, and the CTA then repairs those with failures together.
+  // Each thread looks at one unit, and the warpgroup then repairs those with failures together.
   SUBCUBER_DEVICE void run() {
     const unsigned down = block_.row / kHeight, across = (block_.col + kWidth - 1) / kWidth;
     const unsigned total = down * across * kProducts * params_.batch;
@@ -39,21 +39,21 @@ class Repair {
       const unsigned place = number % (down * across), rest = number / (down * across);
       return Unit{int(rest / kProducts), int(rest % kProducts), {int(place / across * kHeight), int(place % across * kWidth)}};
     };
-    if (blockIdx.x == 0 && threadIdx.x == 0) {
+    if (worker_ == 0 && thread_ == 0) {
       const unsigned long long elements = 1ull * line_count<kA>(params_) * line_count<kB>(params_) * params_.batch;
       guard::Status* status = guard::status(params_);
       status->limit = status->elements = elements * kProducts / (Plan::kSkipsUpper ? 2 : 1);
     }
     if constexpr (kProducts > 1) add_passed_parts();
-    SUBCUBER_NO_UNROLL for (unsigned first = blockIdx.x; first < total; first += kThreads * gridDim.x) {
-      const unsigned own = first + threadIdx.x * gridDim.x;
+    SUBCUBER_NO_UNROLL for (unsigned first = worker_; first < total; first += kThreads * workers_) {
+      const unsigned own = first + thread_ * workers_;
       const unsigned lanes = __ballot_sync(~0u, own < total && has_failures(unit_at(own)));
-      if (!__syncthreads_or(lanes)) continue;
-      shared_.flagged[threadIdx.x / 32] = lanes;
-      __syncthreads();
+      if (!count_in_warpgroup(lanes, threadIdx.x)) continue;
+      shared_.flagged[thread_ / 32] = lanes;
+      sync_warpgroup(threadIdx.x);
       SUBCUBER_NO_UNROLL for (int warp = 0; warp < kThreads / 32; ++warp) {
         SUBCUBER_NO_UNROLL for (unsigned left = shared_.flagged[warp]; left; left &= left - 1) {
-          repair(unit_at(first + (32 * warp + __ffs(left) - 1) * gridDim.x));
+          repair(unit_at(first + (32 * warp + __ffs(left) - 1) * workers_));
         }
       }
     }
@@ -83,14 +83,14 @@ class Repair {
   }
 
   SUBCUBER_DEVICE void repair(Unit unit) {
-    const int lane = threadIdx.x % 32, first_k = unit.product * params_.block_k;
+    const int lane = thread_ % 32, first_k = unit.product * params_.block_k;
     const Range ks{first_k, min(first_k + params_.block_k, params_.matrices[kA].cols)};
     const unsigned own = lane < kWords ? word_of(unit.batch, unit.product, unit.square(lane)) : 0;
     const unsigned patches = __reduce_add_sync(~0u, __popc(own));
-    __syncthreads();
-    if (threadIdx.x < kWords) shared_.words[lane] = own;
-    if (threadIdx.x == 0) atomicAdd(&guard::status(params_)->marked, 8ull * patches);
-    __syncthreads();
+    sync_warpgroup(threadIdx.x);
+    if (thread_ < kWords) shared_.words[lane] = own;
+    if (thread_ == 0) atomicAdd(&guard::status(params_)->marked, 8ull * patches);
+    sync_warpgroup(threadIdx.x);
     if (patches > kFewPatches) {
       repair_all(unit, ks);
     } else {
@@ -111,7 +111,7 @@ class Repair {
     rows.length = columns.length = ks.end;
     const auto place = [&](int e) { return square + Coord{lane / 4 * 2 + e / 4, Tiles::column(lane % 4 * 4 + e % 4)}; };
     Acc sums[8] = {};
-    SUBCUBER_NO_UNROLL for (unsigned first = ks.first + threadIdx.x; first < ks.end; first += kSteps * kThreads) {
+    SUBCUBER_NO_UNROLL for (unsigned first = ks.first + thread_; first < ks.end; first += kSteps * kThreads) {
       Acc x[kSteps][2], y[kSteps][4];
       SUBCUBER_UNROLL for (int i = 0; i < kSteps; ++i) {
         SUBCUBER_UNROLL for (int r = 0; r < 2; ++r) x[i][r] = rows.at(place(4 * r).row, first + i * kThreads);
@@ -122,12 +122,12 @@ class Repair {
                     conjugate_if(conjugates<Plan::kPresplit>(params_), y[e / 8][e % 4]));
       }
     }
-    SUBCUBER_UNROLL for (int e = 0; e < 8; ++e) shared_.warps[threadIdx.x / 32][e] = warp_sum(sums[e]);
-    __syncthreads();
-    if (const int e = threadIdx.x; e < 8) {
+    SUBCUBER_UNROLL for (int e = 0; e < 8; ++e) shared_.warps[thread_ / 32][e] = warp_sum(sums[e]);
+    sync_warpgroup(threadIdx.x);
+    if (const int e = thread_; e < 8) {
       store<1>(unit, place(e), {(shared_.warps[0][e] + shared_.warps[1][e]) + (shared_.warps[2][e] + shared_.warps[3][e])});
     }
-    __syncthreads();
+    sync_warpgroup(threadIdx.x);
   }
 
   SUBCUBER_DEVICE static Acc warp_sum(Acc value) {
@@ -196,36 +196,39 @@ class Repair {
     constexpr int kWarps = kThreads / 32;
     const unsigned across = block_.col / kSquare, squares = block_.row / kSquare * across;
     const unsigned total = squares * params_.batch * Own::kStretches;
-    SUBCUBER_NO_UNROLL for (unsigned i = blockIdx.x * kWarps + threadIdx.x / 32; i < total; i += gridDim.x * kWarps) {
+    SUBCUBER_NO_UNROLL for (unsigned i = worker_ * kWarps + thread_ / 32; i < total; i += workers_ * kWarps) {
       const unsigned number = i / Own::kStretches, place = number % squares;
       const Coord square{int(place / across * kSquare), int(place % across * kSquare)};
-      add_parts(number / squares, square, threadIdx.x % 32, i % Own::kStretches, false);
+      add_parts(number / squares, square, thread_ % 32, i % Own::kStretches, false);
     }
   }
 
-  // The CTA that repairs a unit's last part adds up its patches that failed. None waits for another.
+  // The warpgroup that repairs a unit's last part adds up its patches that failed. None waits for another.
   SUBCUBER_DEVICE void add_repaired_parts(Unit unit) const {
     static_assert(kProducts <= kThreads);
     __threadfence();
-    const Unit own{unit.batch, int(threadIdx.x), unit.first};
-    const int repairs = __syncthreads_count(own.product < kProducts && has_failures(own));
+    const Unit own{unit.batch, int(thread_), unit.first};
+    const int repairs = count_in_warpgroup(own.product < kProducts && has_failures(own), threadIdx.x);
     unsigned* counter = failures(params_, unit.batch, kProducts, unit.first);
-    if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(counter, 1) == repairs - 1)) return;
+    if (!count_in_warpgroup(thread_ == 0 && atomicAdd(counter, 1) == repairs - 1, threadIdx.x)) return;
     __threadfence();
-    SUBCUBER_NO_UNROLL for (int i = threadIdx.x / 32; i < kWords * Own::kStretches; i += kThreads / 32) {
-      add_parts(unit.batch, unit.square(i / Own::kStretches), threadIdx.x % 32, i % Own::kStretches, true);
+    SUBCUBER_NO_UNROLL for (int i = thread_ / 32; i < kWords * Own::kStretches; i += kThreads / 32) {
+      add_parts(unit.batch, unit.square(i / Own::kStretches), thread_ % 32, i % Own::kStretches, true);
     }
   }
 
   const Params<Plan>& params_;
   Shared& shared_;
   const Coord block_;
+  // Two CTAs for each multiprocessor would not do: launched early, neighbours land on the same one, and leave others idle.
+  const unsigned workers_ = gridDim.x * (blockDim.x / kThreads), worker_ = threadIdx.x / kThreads * gridDim.x + blockIdx.x;
+  const unsigned thread_ = threadIdx.x % kThreads;
 };
 
 template <class Plan>
 SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work&) {
-  __shared__ typename Repair<Plan>::Shared shared;
-  Repair<Plan>(params, shared).run();
+  __shared__ typename Repair<Plan>::Shared shared[2];
+  Repair<Plan>(params, shared[threadIdx.x / guard::kRepairThreads]).run();
 }
 
 }  // namespace subcuber::halves

@@ -103,12 +103,20 @@ struct Wgmma {
     hopper::wgmma_commit();
   }
 
-  // Returns whether most of the warp's part of the tile has failed.
-  SUBCUBER_DEVICE static bool multiply(const Params<Plan>& params, const Item& item, Pipeline& pipeline) {
+  // A short k has no trial, which would cost ordinary data too much.
+  SUBCUBER_DEVICE static int left_at_trial(const Params<Plan>& params) {
+    const int chunks = Tiles::chunks(params);
+    return chunks < 16 ? 0 : chunks - chunks / 16;
+  }
+
+  // Returns how many chunks it has left over. A tile that seems to fail after a sixteenth of k is given up.
+  // `has_failed` is for one that mostly fails at its end.
+  SUBCUBER_DEVICE static int multiply(const Params<Plan>& params, const Item& item, Pipeline& pipeline, bool& has_failed) {
     const unsigned thread = threadIdx.x - 128;
     auto& tallies = *reinterpret_cast<Tallies*>(pipeline.staging());
     Consumer<Plan> own(tallies.columns, tallies.rows[thread], thread);
     SUBCUBER_NO_UNROLL for (int left = Tiles::chunks(params); left; --left) {
+      if (Plan::kChecks && left == left_at_trial(params) && own.seems_to_fail(params)) return left;
       pipeline.rows.wait_until_full();
       own.split_rows(params, pipeline.rows.a(pipeline.rows.stage()));
       // The guard's vote has waited for every load.
@@ -129,12 +137,14 @@ struct Wgmma {
         pipeline.release_from_warp(pipeline.advance());
       }
     }
-    return own.finish(params, item, pipeline.staging() + sizeof(Tallies));
+    const bool fails = own.finish(params, item, pipeline.staging() + sizeof(Tallies));
+    if constexpr (Plan::kChecks) has_failed = count_in_warpgroup(fails, thread) == 128;
+    return 0;
   }
 
   // Leaves all of the tile to the repair. Its stages are still taken, since the producers do not know.
-  SUBCUBER_DEVICE static void skip(const Params<Plan>& params, const Item& item, Pipeline& pipeline) {
-    SUBCUBER_NO_UNROLL for (int left = Tiles::chunks(params); left; --left) {
+  SUBCUBER_DEVICE static void skip(const Params<Plan>& params, const Item& item, Pipeline& pipeline, int left) {
+    SUBCUBER_NO_UNROLL for (; left; --left) {
       pipeline.rows.wait_until_full();
       pipeline.rows.release_consumed(pipeline.rows.advance());
       SUBCUBER_UNROLL for (int slab = 0; slab < Plan::kSlabs; ++slab) {
@@ -151,9 +161,12 @@ struct Wgmma {
     constexpr int kSkipped = 7;
     int to_skip = 0;
     for_each_tile(params, work, [&](const Item& item) SUBCUBER_INLINE {
-      if constexpr (!Plan::kChecks) multiply(params, item, pipeline);
-      else if (to_skip) --to_skip, skip(params, item, pipeline);
-      else if (all_in_warpgroup(multiply(params, item, pipeline), threadIdx.x - 128)) to_skip = kSkipped;
+      bool has_failed = false;
+      const int left = to_skip ? Tiles::chunks(params) : multiply(params, item, pipeline, has_failed);
+      if constexpr (Plan::kChecks) {
+        if (left) skip(params, item, pipeline, left);
+        to_skip = has_failed ? kSkipped : max(to_skip - 1, 0);
+      }
     });
   }
 };
