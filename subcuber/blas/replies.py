@@ -37,6 +37,7 @@ def reply_to(asked: PlanRequest, max_workspace: int | None, modules: Modules) ->
         gram=asked.is_gram,
         mirrors=False,
         takes_leaves=False,
+        is_in_solve=asked.is_in_solve,
     )
     suggest_calibrating(problem, profile, request)
     rival = cublas_seconds(problem, profile, request) if profile.is_measured else 0

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-PLAN_REQUEST, MODULE_NAME, CARD = struct.Struct("=8x8s13qq2i3?3??x"), struct.Struct("64s"), struct.Struct("=256s6i")
+PLAN_REQUEST, MODULE_NAME, CARD = struct.Struct("=8x8s13qq2i4?3??"), struct.Struct("64s"), struct.Struct("=256s6i")
 PLAN_REQUEST_BYTES, MODULE_REQUEST_BYTES = PLAN_REQUEST.size + CARD.size, MODULE_NAME.size + CARD.size
 NUMBER = struct.Struct("=q")
 
@@ -26,6 +26,7 @@ class PlanRequest(NamedTuple):
     step: int  # which of the chooser's candidates it wants: later ones need less memory
     is_gram: bool
     allows_tf32: bool
+    is_in_solve: bool
     wants_determinism: bool
     is_aligned: Sequence[bool]  # A, B and C
     wants_only_size: bool  # of the workspace, so that nothing is compiled
@@ -51,10 +52,11 @@ def text_of(field: bytes) -> str:
 
 
 def decode_request(message: bytes) -> PlanRequest:
-    dtype, *sizes, staged, step, flags, gram, tf32, determinism, a, b, c, only_size = PLAN_REQUEST.unpack_from(message)
+    *fields, a, b, c, only_size = PLAN_REQUEST.unpack_from(message)
+    dtype, *sizes, staged, step, flags, gram, tf32, solve, determinism = fields
     card = _card(message[PLAN_REQUEST.size :])
     return PlanRequest(
-        text_of(dtype), [*sizes, flags], staged, step, gram, tf32, determinism, (a, b, c), only_size, card
+        text_of(dtype), [*sizes, flags], staged, step, gram, tf32, solve, determinism, (a, b, c), only_size, card
     )
 
 

@@ -77,7 +77,9 @@ def promise_with(kernels: Sequence[Kernel], request: Request, dtype: DType) -> A
 
 
 def _for_call(kernel: Kernel, request: Request) -> Kernel:
-    return kernel.using(packed_b=request.packed, gram=request.gram, modulus=request.modulus)
+    return kernel.using(
+        packed_b=request.packed, gram=request.gram, modulus=request.modulus, is_in_solve=request.is_in_solve
+    )
 
 
 def check_suits_pack(request: Request, kernel: Kernel) -> None:

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     reads_c: bool = False  # of a Gram matrix: beta is not 0
     mirrors: bool = True  # of a Gram matrix: a result of cuBLAS's would be made symmetric
     takes_leaves: bool = True  # the caller can launch a kernel whose products are cuBLAS's
+    is_in_solve: bool = False  # it is an update of a triangular solve
 
     def allows_tf32(self, dtype: DType) -> bool:
         return self.tf32 and dtype is F32 and self.accuracy is not Accuracy.ELEMENT

@@ -92,6 +92,7 @@ class Variant(NamedTuple):
     gram: bool = False  # B is A's transpose, so C's lower triangle is also stored as its upper one
     modulus: int | None = None  # of an integer product; with none, it wraps around
     longest_k: int = USUAL_K
+    is_in_solve: bool = False  # its terms will cancel, and the solve's residual shows what was rounded away
 
 
 @dataclass(frozen=True)

@@ -96,3 +96,11 @@ def test_the_first_failure_ends_the_call(program):
     program.set(cublas_status=13)
     result = call(program, SOLVE, SOLVE.matrices(4096, 2048)[1] | {"a": A_AT, "b": B_AT, "lda": 4096, "ldb": 4096})
     assert result.status == 13 and len(result.of_kind("cublas")) == 1 and not result.of_kind("launch")
+
+
+@pytest.mark.parametrize(("name", "planes"), [("trsm", 15), ("trmm", 14)])
+def test_only_a_solve_takes_one_more_modulus(program, name, planes):
+    case = Case(name, "D", 0, 0, 0, 0, False)
+    matrices = {"a": A_AT, "b": B_AT, "c": C_AT, "lda": 8192, "ldb": 8192, "ldc": 8192}
+    launches = call(program, case, case.matrices(8192, 4096)[1] | matrices).of_kind("launch")
+    assert {details["work"][-1] for function, _, details in launches if function == "subcuber_encode"} == {planes}

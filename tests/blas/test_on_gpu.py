@@ -69,10 +69,7 @@ def test_threads_and_streams():
     assert run("threads_and_streams")[1] == 60
 
 
-LARGER_IN_F64 = pytest.mark.xfail(reason="residues round by the lines' norms: see docs/run.md", strict=True)
-
-
-@pytest.mark.parametrize("dtype", ["f32", pytest.param("f64", marks=LARGER_IN_F64)])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
 def test_ill_conditioned_triangles_keep_cublass_residual(dtype):
     taken = [each for each in counts_of(f"ill_conditioned_{dtype}")[1] if each.outcome is Outcome.TAKEN]
     assert [each.calls for each in taken if (each.routine, each.dtype, each.shape[1]) == ("trsm", dtype, 4096)] == [2]

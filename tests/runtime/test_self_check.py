@@ -189,7 +189,7 @@ def test_run_leaves_a_product_to_cublas_if_its_kernel_fails(a100, checker):
     numbers, card = Problem.row_major(F32, *[4096] * 3).numbers, Card("Fake A100", 8, 0, 108, 1_593_000, 5120, 2)
     with pytest.warns(UserWarning, match="it is wrong"):
         reply = reply_to(
-            PlanRequest("f32", numbers, 0, 0, False, False, False, [True] * 3, False, card), None, Modules()
+            PlanRequest("f32", numbers, 0, 0, False, False, False, False, [True] * 3, False, card), None, Modules()
         )
     assert not reply.parts and "self-check" in reply.text
 

@@ -14,7 +14,7 @@ using SharedReply = std::shared_ptr<const PlanReply>;
 PlanRequest request_for(const Staging& staging, const Queue& queue, int step, bool wants_only_size) {
   const Product product = staging.inner();
   PlanRequest request{queue.context_id, {}, product.size, int64_t(staging.bytes()), step, product.flags, product.is_gram,
-                      product.allows_tf32, wants_determinism(), {}, wants_only_size, {}};
+                      product.allows_tf32, product.is_in_solve, wants_determinism(), {}, wants_only_size};
   std::memcpy(request.type, product.type->name, sizeof(request.type));
   const void* const matrices[] = {product.a, product.b, product.c};
   for (int i = 0; i < 3; ++i) request.is_aligned[i] = host::is_aligned(matrices[i], host::kAlignment);

@@ -100,7 +100,7 @@ class Recursion {
 
   Reason read(const Update& update, Product& product) const {
     product = {};
-    product.alpha = update.alpha, product.beta = update.beta;
+    product.alpha = update.alpha, product.beta = update.beta, product.is_in_solve = call_.product.is_in_solve;
     SUBCUBER_PASS_ON(read_extents(product, type_.id, update.m, update.n, update.k, 1));
     return read_operands(product, update.a, update.b, update.c);
   }
@@ -168,6 +168,7 @@ Outcome triangular(Call& call, bool solves, cublasHandle_t handle, int side, int
   SUBCUBER_PASS_ON(sided.read(call, handle, side, triangle, alpha, alpha));
   if (diagonal != CUBLAS_DIAG_UNIT && diagonal != CUBLAS_DIAG_NON_UNIT) return kBadArgument;
   if (sided.b.data == sided.c.data && sided.b.leading != sided.c.leading) return kBadArgument;
+  call.product.is_in_solve = solves;
   Recursion recursion(call);
   const auto in_order = [&](Range low, Range high) {
     return sided.leads_up(triangle) ? std::pair(low, high) : std::pair(high, low);

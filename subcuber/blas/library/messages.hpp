@@ -15,10 +15,9 @@ struct PlanRequest {
   subcuber_problem size;
   int64_t staged_bytes;
   int step, flags;
-  bool is_gram, allows_tf32, wants_determinism;
+  bool is_gram, allows_tf32, is_in_solve, wants_determinism;
   bool is_aligned[3];  // A, B and C
   bool wants_only_size;
-  char padding;
 };
 static_assert(std::has_unique_object_representations_v<PlanRequest>, "requests are compared as bytes");
 

@@ -84,6 +84,7 @@ struct Product {
   int flags;     // of `Flag`
   bool is_gram;  // B is A's transpose, in the same memory
   bool allows_tf32;
+  bool is_in_solve;  // it is an update of a triangular solve
   void *a, *b, *c, *bias;
   std::complex<double> alpha, beta;
   // staging.hpp sees to the rest.

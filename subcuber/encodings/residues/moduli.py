@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # The moduli's product passes 2 to this power, which keeps the error under a classical product's on usual data.
 RANGE_BITS = {F32: 55, F64: 109, C64: 54, C128: 109}
+# A solve's residual must stay cuBLAS's on graded lines too, which takes one more modulus in the 64-bit types.
+SOLVE_RANGE_BITS = RANGE_BITS | {F64: 113, C128: 113}
 SMALLEST_MODULUS, SMALLEST_COMPLEX_MODULUS = 129, 29
 LIMB_BITS = 40  # a residue times a limb, summed over 32 planes, is still exact in a double
 HEADROOM = 0.999  # covers the rounding of a line's elements, and keeps results clear of where the range wraps
@@ -94,7 +96,11 @@ def residue(number: Fraction, modulus: int) -> int:
 
 @cache
 def moduli_for(
-    dtype: DType, schemes: tuple["Scheme", ...] = (), modulus: int | None = None, longest_k: int = USUAL_K
+    dtype: DType,
+    schemes: tuple["Scheme", ...] = (),
+    modulus: int | None = None,
+    longest_k: int = USUAL_K,
+    is_in_solve: bool = False,
 ) -> Moduli:
     """The largest pairwise coprime bytes in which the schemes' denominators can be inverted.
 
@@ -107,7 +113,7 @@ def moduli_for(
         largest = modulus - 1 if modulus else 2 ** (8 * dtype.size - 1)
         needed = largest**2 * longest_k / WHOLE_HEADROOM
     else:
-        needed = Fraction(2 ** RANGE_BITS[dtype])
+        needed = Fraction(2 ** (SOLVE_RANGE_BITS if is_in_solve else RANGE_BITS)[dtype])
     values: list[int] = []
     for candidate in _candidates(dtype):
         if math.gcd(candidate, excluded * math.prod(values)) == 1:
@@ -136,4 +142,5 @@ def _denominator(scheme: "Scheme") -> int:
 
 
 def moduli_of(kernel: Kernel) -> Moduli:
-    return moduli_for(kernel.dtype, kernel.schemes, kernel.variant.modulus, kernel.variant.longest_k)
+    variant = kernel.variant
+    return moduli_for(kernel.dtype, kernel.schemes, variant.modulus, variant.longest_k, variant.is_in_solve)
