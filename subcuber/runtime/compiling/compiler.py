@@ -14,8 +14,9 @@ from subcuber.runtime.compiling.cache import read_entry, write_entry
 from subcuber.runtime.compiling.toolchain import find_toolchain
 from subcuber.runtime.compiling.workers import run_worker
 
-OPTIONS = ("-std=c++17", "-default-device", "-DNDEBUG", "--ptxas-options=-v")
-THREADS = "2"  # for one source, whose longest function takes about half of the time
+# CCCL 3 unrolls its type lists with nested macros. At its own limit of 16, that is half of the time for all headers.
+OPTIONS = ("-std=c++17", "-default-device", "-DNDEBUG", "-D_CCCL_META_UNROLL_LIMIT=2", "--ptxas-options=-v")
+THREADS = "16"  # enough for each function of a source. It is in the cache's key, so it does not follow the cores
 SERIALIZED_WGMMA = re.compile(r".*wgmma.mma_async instructions are serialized.*")
 
 
