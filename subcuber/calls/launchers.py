@@ -56,7 +56,8 @@ class Launchers:
             return None, None, 0
         if (launcher := self._launchers.get(step)) is None:
             if device and not may_run(kernel, self._problem.layouts, self._profile, self._has_cublas, device.ordinal):
-                self.first = Candidate(None, self._problem, 0, reason="its kernel did not pass the self-check")
+                if step == 0:  # a leaner kernel's failure says nothing of the first, which runs once memory returns
+                    self.first = Candidate(None, self._problem, 0, reason="its kernel did not pass the self-check")
                 return None, None, 0
             launcher = self._launchers[step] = (
                 Launcher(kernel, self._problem, device, candidate.panel)

@@ -173,6 +173,25 @@ def test_cublas_does_not_serve_for_a_kernel_that_fails_if_its_copies_would_excee
     assert not a100.work
 
 
+def test_the_first_kernel_runs_again_after_a_leaner_one_failed_while_memory_was_short(a100, checker):
+    arrays, b = PretendGpuArrays(), np.empty_like(LARGE)
+
+    def functions():
+        a100.work.clear()
+        arrays.matmul(LARGE, b)
+        return [(work.name, work.details.get("source")) for work in a100.work]
+
+    checker("print('verdict: ')")
+    first, (workspace, _) = functions(), arrays.requests[-1]
+    checker("print('verdict: it is wrong')")
+    self_check._doubt.cache_clear()
+    arrays.free_bytes = arrays.spare = workspace - 1
+    with pytest.warns(UserWarning, match="it is wrong"):
+        assert functions() == [("cublas", None)]
+    arrays.free_bytes = arrays.spare = workspace
+    assert functions() == first and "subcuber_products" in dict(first)
+
+
 def test_a_check_that_cannot_run_is_not_remembered(a100, checker):
     checks = checker("raise SystemExit('the GPU is busy')")
     with pytest.warns(UserWarning, match="could not be checked: the GPU is busy"):
