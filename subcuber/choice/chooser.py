@@ -20,6 +20,8 @@ from subcuber.spec.symbolic import Trace, round_up
 # cuBLAS is the safe choice, so a kernel must be predicted to beat it by more than the model's usual error. Who asks
 # for a scheme in floating point wants its few percent, and gets a smaller margin.
 MIN_SPEEDUP, MIN_SPEEDUP_OF_SCHEMES = 1.06, 1.02
+# A kernel takes seconds to compile. One that saves less than this in a call would need over 10^5 calls to repay that.
+MIN_SAVED_SECONDS = 10e-6
 # Without measurements, "auto" takes one level over cuBLAS's own products, where the sums are sure to be cheap.
 UNMEASURED_MIN_SIDE = 8192
 # A server's m is new on most calls. Kernels pad it to whole tiles anyway, so they are ranked once for each step of it.
@@ -103,7 +105,8 @@ class _Choice:
         if not self._has_cublas:
             return None
         if profile.is_measured:
-            return self._cublas(f"the cost model expects no kernel to be {_margin(request) - 1:.0%} faster")
+            gain = f"{_margin(request) - 1:.0%} and {MIN_SAVED_SECONDS * 1e6:.0f} us"
+            return self._cublas(f"the cost model expects no kernel to be {gain} faster")
         return self._one_level_over_cublas(cap, unmeasured) or self._cublas(unmeasured)
 
     def all(self) -> list[Candidate]:
@@ -145,7 +148,8 @@ class _Choice:
             return math.inf, most_bytes
         profile, share = self._profile, _computed_share(problem)
         if profile.is_measured:
-            return share * self._cublas_seconds(*problem.numbers) / _margin(self._request), most_bytes
+            cublas = share * self._cublas_seconds(*problem.numbers)
+            return min(cublas / _margin(self._request), cublas - MIN_SAVED_SECONDS), most_bytes
         peak = profile.native_peak(problem.dtype)
         return share * problem.flops / (peak * profile.multiprocessors * PEAK_MARGIN) if peak else 0, most_bytes
 

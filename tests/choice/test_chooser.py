@@ -5,6 +5,7 @@ import random
 import pytest
 from choice.cards import CUBLAS, H100, card, choose, first_choice
 
+from subcuber.choice import chooser
 from subcuber.choice.chooser import MIN_SPEEDUP, candidates
 from subcuber.choice.cost import kernel_geometry
 from subcuber.choice.variants import usual_cap
@@ -30,6 +31,22 @@ def test_auto_takes_a_scheme_for_large_products_only(dtype):
     best, *_, last = choose(cube(dtype, 16384), H100, request)
     assert best.level >= 1
     assert last is CUBLAS or kernel_geometry(last, cube(dtype, 16384), H100).workspace_bytes == 0
+
+
+def test_auto_compiles_nothing_to_save_a_few_microseconds(monkeypatch):
+    def taken():
+        problems = [cube(F32, side) for side in range(64, 1025, 32)]
+        return {problem for problem in problems if first_choice(problem, H100, Request()) is not CUBLAS}
+
+    with_floor = taken()
+    monkeypatch.setattr(chooser, "MIN_SAVED_SECONDS", 0)
+    assert with_floor < taken()
+
+
+def test_the_least_saving_leaves_medium_products_and_explicit_requests_to_kernels():
+    for problem in (cube(F32, 1024), Problem.row_major(F32, 4096, 768, 768), Problem.row_major(F32, 512, 3072, 768)):
+        assert first_choice(problem, H100, Request()) is not CUBLAS
+    assert first_choice(cube(F32, 64), H100, Request(encoding="halves")) is not CUBLAS
 
 
 def test_auto_goes_no_deeper_than_max_level():
