@@ -20,6 +20,7 @@ from subcuber.torch.autocast import autocast, autocast_dtype
 from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, should_offload
 from subcuber.torch.op import matmul_op
 from subcuber.torch.options import OpOptions
+from subcuber.torch.precompile import precompile
 
 # A traced graph serves many sizes. It holds the op if a kernel wins at this one, and the op decides in each call.
 ASSUMED_SIZE = 16384
@@ -40,7 +41,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[An
     """`options` are the fields of OpOptions. PyTorch gets whatever the op does not take, mistakes included."""
     if not _is_ours(input, weight, bias, options) or _is_intercepted():
         return functional.linear(input, weight, bias)
-    return _by_op(input, _cast(weight).mT, bias, options)
+    return _by_op(input, _cast(weight).t(), bias, options)  # ONNX cannot translate a traced `mT`
 
 
 def conv1d(input: Tensor, weight: Tensor, bias: Tensor, options: tuple[Any, ...]) -> Tensor:
@@ -74,6 +75,7 @@ def _cast(weight: Tensor) -> Tensor:
 def _by_op(input: Tensor, matrix: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
     if torch.compiler.is_exporting():
         _warn_of_quantization()
+    precompile(input, matrix, options)
     if input.ndim == 1:
         return matmul_op(input.unsqueeze(0), matrix, bias, *options)[0].clone()
     return matmul_op(input, matrix, bias, *options)
