@@ -67,13 +67,13 @@ def program(program):
 @pytest.mark.parametrize("letter", ["S", pytest.param("C", marks=pytest.mark.slow)])
 def test_every_side_triangle_and_transpose(program, letter):
     for number, case in enumerate(cases(letter)):
-        products, leaves = check(program, case, 1100, 2000, width := "_64" * (number % 2))
+        products, leaves = check(program, case, 1100, 3200, width := "_64" * (number % 2))
         assert products and leaves == [symbol(case.name, letter, width)] * 2, case
 
 
 @pytest.mark.parametrize("name", ["trsm", "trmm", "symm", "syr2k"])
 def test_halves_are_halved_again(program, name):
-    products, leaves = check(program, Case(name, "S", 1, 0, 1, 0, name == "trmm"), 2400, 2000)
+    products, leaves = check(program, Case(name, "S", 1, 0, 1, 0, name == "trmm"), 2400, 3200)
     assert products >= 3 and len(leaves) >= 4
 
 
