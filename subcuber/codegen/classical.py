@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from subcuber.spec import Kernel
 
-LINES_ACROSS, MMA_PITCH = 128, 36  # as in guard/mma_product.cuh
+LINES_ACROSS, STAGE_DEPTH = 128, 32  # as in guard/staged_lines.cuh
 
 
 class TileProduct(NamedTuple):
@@ -19,6 +19,7 @@ def tile_product(kernel: Kernel, warp_rows: int, stages: int) -> TileProduct:
     if kernel.schedule.gpu != "hopper":
         return TileProduct("guard::FmaProduct<Acc>", "guard/fma_product", 128, 0)
     dtype = kernel.dtype
-    stage = (64 // dtype.parts * warp_rows + LINES_ACROSS) * MMA_PITCH * dtype.real.size
+    size, sides = dtype.real.size, (64 // dtype.parts * warp_rows, LINES_ACROSS)
+    stage = sum(max(lines * (STAGE_DEPTH + 4) * size, STAGE_DEPTH * (lines * size + 32)) for lines in sides)
     name = f"guard::MmaProduct<Acc, {warp_rows}, {stages}>"
     return TileProduct(name, "guard/mma_product", 128 * warp_rows, stages * stage)

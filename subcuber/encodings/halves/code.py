@@ -1,5 +1,6 @@
 """What the source of a kernel on halves has beyond the others: its tiling, and its functions that split and repair."""
 
+from subcuber.codegen.classical import tile_product
 from subcuber.codegen.code import Code
 from subcuber.codegen.tables import place_of
 from subcuber.encodings.halves.engines import engine_of
@@ -17,10 +18,11 @@ class HalvesCode(Code):
             threads, elements = 4 * engine.width, engine.width * engine.tile.k
             return KernelFunction("subcuber_encode", headers, "halves::presplit<Plan>", threads, job_elements=elements)
         if launch.kind is Kind.REPAIR:
-            headers, threads = ("subcuber/halves/repair.cuh",), 256 if engine.repair_bytes else 128
-            bounds = f"__launch_bounds__({threads}, {256 // threads})"
-            callee = "halves::repair<Plan>"
-            return KernelFunction("subcuber_repair", headers, callee, threads, engine.repair_bytes, bounds)
+            product = tile_product(self.plan.kernel, warp_rows=1, stages=3)
+            teams = 2 if product.shared_bytes else 1  # static shared memory serves only one
+            both = ("subcuber/halves/repair.cuh", f"subcuber/{product.header}.cuh")
+            callee, bounds = f"halves::repair<Plan, {product.type}>", f"__launch_bounds__({128 * teams}, {2 // teams})"
+            return KernelFunction("subcuber_repair", both, callee, 128 * teams, teams * product.shared_bytes, bounds)
         return super().job_function(launch)
 
     def members(self) -> list[str]:
@@ -39,9 +41,8 @@ class HalvesCode(Code):
             "kProducts": sum(len(launch.programs) for launch in self.plan.launches),
             "kShortestK": engine.shortest_k,
         }
-        flags = {"kChecks": not kernel.level, "kRepairsInF64": engine.repair_bytes > 0}
         return [
             *(f"static constexpr Place {name} = {place_of(buffer)};" for name, buffer in places.items()),
             *(f"static constexpr int {name} = {number};" for name, number in numbers.items()),
-            *(f"static constexpr bool {name} = {str(flag).lower()};" for name, flag in flags.items()),
+            f"static constexpr bool kChecks = {str(not kernel.level).lower()};",
         ]

@@ -20,7 +20,6 @@ class HalvesEngine(Engine):
     takes_streams = False
     most_split_waves = 4
     forms = (None, Form.PRESPLIT_A)
-    repair_bytes = 0  # of shared memory, for the stages of a repair on the f64 tensor cores
     column_counts: dict[int, tuple[int, ...]]  # the presplit lines that a tile may have, by the parts of an element
 
     def __init__(self, kernel: Kernel) -> None:
@@ -66,7 +65,6 @@ class HalvesWgmma(HalvesEngine):
     clusters = (1, 2)
     column_counts = {1: (64, 128, 192, 256), 2: (64, 128)}  # noqa: RUF012
     shortest_k = 64
-    repair_bytes = 2 * 2 * (64 + 128) * CHUNK * 4  # two warpgroups have two stages each
 
     def box(self, side: Side) -> Box | None:
         return Box(self.tile.k // 2, self.tile.k, swizzled=True) if side is self.streamed else None

@@ -11,6 +11,12 @@ constexpr int kRepairThreads = 128, kOtherLines = 128;
 template <class Acc> constexpr int kMarkedLines = 64 / kPartsOf<Acc>;
 template <class Acc> constexpr int kRepairDepth = sizeof(Acc) < 16 ? 16 : 8;
 
+// Neighbouring lines.
+struct LinesFrom {
+  int first;
+  SUBCUBER_DEVICE int operator()(int number) const { return first + number; }
+};
+
 template <class Acc>
 struct alignas(16) RepairTiles {
   Acc marked[kRepairDepth<Acc>][kMarkedLines<Acc> + 4], others[kRepairDepth<Acc>][kOtherLines + 4];
@@ -58,6 +64,7 @@ template <class Acc>
 class FmaProduct {
  public:
   static constexpr int kThreads = kRepairThreads, kHeight = kMarkedLines<Acc>, kCount = kHeight;
+  static constexpr float kSpeed = 0, kStridedSpeed = 0;  // it never takes a fallback's place
 
   // The row is a chosen line of the tile, and the column one of the other side. A thread's sums lie in squares of 4 x 4.
   SUBCUBER_DEVICE static Coord place_of(int sum) {

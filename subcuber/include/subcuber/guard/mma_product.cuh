@@ -1,65 +1,26 @@
 // The same as fma_product.cuh, on Hopper's f64 tensor cores. They are faster than its FMA units in f32 too, and add such
 // products with far less error. A warp takes 64 lines by 32 of the other side, or 32 by 32 if they are complex.
-// Every other instruction in the main loop delays an MMA, so addresses stay in registers and fragments need few moves.
+//
+// An MMA's 16 rows are 16 real lines, or the real and the imaginary parts of 8 complex ones. Likewise its 8 values of k are
+// the two parts of 4.
 #pragma once
 
-#include <subcuber/core/async_copy.cuh>
+#include <subcuber/core/barriers.cuh>
 #include <subcuber/guard/fma_product.cuh>
+#include <subcuber/guard/staged_lines.cuh>
 
 namespace subcuber::guard {
 
-// The real numbers of a line in a stage, without and with the padding that frees the warps' reads of conflicts.
-constexpr int kMmaDepth = 32, kMmaPitch = kMmaDepth + 4, kMmaSteps = kMmaDepth / 8;
-
-// Some lines of one operand. In a stage they run along k. Four threads copy a line, which takes whole sectors in any layout.
-template <class Plan, Place kSide, int kLines, int kThreads>
-class StagedLines {
-  using Acc = typename Plan::Acc;
-  static constexpr int kDepth = kMmaDepth / kPartsOf<Acc>, kPitch = kMmaPitch / kPartsOf<Acc>;
-  static constexpr int kApart = kThreads / 4, kOwn = kLines / kApart;
-  static constexpr bool kTakesVectors = Kind<Plan, kSide>::kLayout == (kSide == kA ? kRowMajor : kColumnMajor);
-  static constexpr int kVector = kTakesVectors ? 16 / sizeof(Acc) : 1, kCopies = kDepth / (4 * kVector);
-
- public:
-  static constexpr int kElements = kLines * kPitch;
-
-  template <class LineAt>
-  SUBCUBER_DEVICE StagedLines(const Params<Plan>& params, int batch, LineAt line_at, Range ks) {
-    const Lines<Plan, kSide> lines(params, batch);
-    const int k = threadIdx.x % 4 * kVector;
-    step_ = 4 * kVector * lines.k_stride, left_ = ks.end - ks.first - k, place_ = opaque(threadIdx.x / 4 * kPitch + k);
-    SUBCUBER_UNROLL for (int i = 0; i < kOwn; ++i) {
-      from_[i] = lines.data + line_at(int(threadIdx.x / 4) + i * kApart) * lines.line_stride + (ks.first + k) * lines.k_stride;
-    }
-  }
-
-  // One step's share of the next stage. The steps must come in order.
-  SUBCUBER_DEVICE void copy(int step, Acc* stage) {
-    SUBCUBER_UNROLL for (int j = step * kCopies / kMmaSteps; j < (step + 1) * kCopies / kMmaSteps; ++j) {
-      SUBCUBER_UNROLL for (int i = 0; i < kOwn; ++i) {
-        const unsigned to = shared_address(stage + place_ + i * kApart * kPitch + 4 * kVector * j);
-        copy_async<kVector * sizeof(Acc)>(to, from_[i], 4 * kVector * j < left_);
-        from_[i] += step_;
-      }
-    }
-    if (step == kMmaSteps - 1) left_ -= kDepth;
-  }
-
- private:
-  const Acc* from_[kOwn];
-  long long step_;
-  int left_, place_;
-};
-
-// An MMA's 16 rows are 16 real lines, or the real and the imaginary parts of 8 complex ones. Likewise its 8 values of k are
-// the two parts of 4.
+// A CTA may hold several teams of kThreads, each with a tile and stages of its own.
 template <class Acc, int kWarpRows, int kStages>
 class MmaProduct {
-  static constexpr int kParts = kPartsOf<Acc>, kDepth = kMmaDepth / kParts, kStrip = 16 / kParts;
-  using Sums = double[4][4][4];  // by strip of lines, and by 8 of the others
+  static constexpr int kParts = kPartsOf<Acc>, kDepth = kStageDepth / kParts, kStrip = 16 / kParts;
+  // A turn is one strip of lines over 8 real numbers of k. Fragments are loaded two turns ahead, across stages too.
+  static constexpr int kTurns = kStageDepth / 8 * 4, kAhead = 2;
 
  public:
   static constexpr int kThreads = 128 * kWarpRows, kCount = 4 * kStrip, kHeight = kCount * kWarpRows;
+  static constexpr float kSpeed = 0.82f, kStridedSpeed = 0.55f;  // where Hopper's f64 fallback has 1
 
   SUBCUBER_DEVICE static Coord place_of(int sum) {
     const int lane = threadIdx.x % 32;
@@ -70,82 +31,107 @@ class MmaProduct {
   SUBCUBER_DEVICE static void multiply(const Params<Plan>& params, int batch, LineAt line_at, int count, int first_other,
                                        Range ks, Acc (&results)[kCount]) {
     constexpr Place kOther = kSide == kA ? kB : kA;
+    using Own = StagedLines<Plan, kSide, kHeight, kThreads, kIsSame<LineAt, LinesFrom>>;
+    using Others = StagedLines<Plan, kOther, kOtherLines, kThreads, true>;
+    constexpr unsigned kStageBytes = Own::kBytes + Others::kBytes;
     extern __shared__ __align__(1024) char shared[];
-    const int last_other = line_count<kOther>(params) - 1;
-    StagedLines<Plan, kSide, kHeight, kThreads> own(params, batch, [&](int line) { return line_at(min(line, count - 1)); }, ks);
-    StagedLines<Plan, kOther, kOtherLines, kThreads> others(
-        params, batch, [&](int line) { return min(first_other + line, last_other); }, ks);
-    const auto stage = [&](int number) { return reinterpret_cast<Acc*>(shared) + number * (own.kElements + others.kElements); };
-    const Lane lane(conjugates<kSide>(params), conjugates<kOther>(params));
-    Sums sums = {};
-    constexpr int kAhead = (kStages - 1) * kDepth;
-    int filling = 0;
-    SUBCUBER_NO_UNROLL for (unsigned next = ks.first; next < unsigned(ks.end) + kAhead; next += kDepth) {
-      asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
-      __syncthreads();
-      const int full = filling + 1 == kStages ? 0 : filling + 1;
-      const auto copy = [&](int step) SUBCUBER_INLINE {
-        own.copy(step, stage(filling)), others.copy(step, stage(filling) + own.kElements);
-      };
-      if (next - ks.first >= kAhead && corner().row < count) {
-        SUBCUBER_UNROLL for (int step = 0; step < kMmaSteps; ++step) {
-          lane.add_products(reinterpret_cast<const typename Plan::Real*>(stage(full)) + 8 * step, sums);
-          copy(step);
-        }
-      } else {
-        SUBCUBER_UNROLL for (int step = 0; step < kMmaSteps; ++step) copy(step);
+    Own own(params, batch, [&](int line) { return line_at(kIsSame<LineAt, LinesFrom> ? line : min(line, count - 1)); }, ks);
+    Others others(params, batch, LinesFrom{first_other}, ks);
+    Fragments<typename Plan::Real, Own, Others> fragments(conjugates<kSide>(params), conjugates<kOther>(params));
+
+    const unsigned first = shared_address(shared) + threadIdx.x / kThreads * kStages * kStageBytes;
+    const auto after = [&](unsigned stage) { return stage == first + (kStages - 1) * kStageBytes ? first : stage + kStageBytes; };
+    unsigned filling = first;
+    const auto copy = [&](int share) SUBCUBER_INLINE { own.copy(share, filling), others.copy(share, filling + Own::kBytes); };
+    const auto await_stage = [] {
+      asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
+      sync_team<kThreads>(threadIdx.x);
+    };
+
+    // A warp with no lines only copies.
+    const int stages = (max(ks.end - ks.first, 0) + kDepth - 1) / kDepth, multiplied = corner().row < count ? stages : 0;
+    sync_team<kThreads>(threadIdx.x);
+    SUBCUBER_NO_UNROLL for (int left = stages - multiplied + kStages - 1; left; --left, filling = after(filling)) {
+      SUBCUBER_UNROLL for (int share = 0; share < kCopyShares; ++share) copy(share);
+      await_stage();
+    }
+    double sums[4][4][4] = {};  // by strip, and by 8 of the other lines
+    SUBCUBER_UNROLL for (int turn = 0; turn < kAhead; ++turn) fragments.load(turn, first);
+    SUBCUBER_NO_UNROLL for (int left = multiplied; left; --left, filling = after(filling)) {
+      const unsigned full = after(filling), next = after(full);
+      SUBCUBER_UNROLL for (int turn = 0; turn < kTurns; ++turn) {
+        if (turn + kAhead == kTurns) await_stage();
+        fragments.load((turn + kAhead) % kTurns, turn + kAhead < kTurns ? full : next);
+        if (turn < kCopyShares) copy(turn);
+        fragments.multiply(turn, sums[turn % 4]);
       }
-      asm volatile("cp.async.commit_group;" ::: "memory");
-      filling = full;
     }
     asm volatile("cp.async.wait_all;" ::: "memory");
 
     SUBCUBER_UNROLL for (int e = 0; e < kCount; ++e) {
       Vector<typename Plan::Real, kParts> parts;
       SUBCUBER_UNROLL for (int part = 0; part < kParts; ++part) {
-        const int row = e / 8 * kParts + part;  // among the MMAs' halves
-        parts[part] = sums[row / 2][e / 2 % 4][row % 2 * 2 + e % 2];
+        const int half = e / 8 * kParts + part;  // of the MMAs' rows
+        parts[part] = sums[half / 2][e / 2 % 4][half % 2 * 2 + e % 2];
       }
       results[e] = bit_cast<Acc>(parts);
     }
   }
 
  private:
-  SUBCUBER_DEVICE static Coord corner() { return {int(threadIdx.x / 128 * kCount), int(threadIdx.x / 32 % 4 * 32)}; }
+  SUBCUBER_DEVICE static Coord corner() {
+    return {int(threadIdx.x / 128 % kWarpRows * kCount), int(threadIdx.x / 32 % 4 * 32)};
+  }
 
-  // Where a lane's fragments lie in a stage, and the signs that they take for the MMA's upper and lower 8 rows.
-  class Lane {
+  // A lane's share of the MMAs' operands.
+  template <class Real, class Own, class Others>
+  class Fragments {
    public:
-    SUBCUBER_DEVICE Lane(bool conjugates_own, bool conjugates_others) {
-      const int in_warp = threadIdx.x % 32 / 4 * kMmaPitch + threadIdx.x % 4;
-      own_[0] = opaque(corner().row * kMmaPitch + in_warp), own_[1] = kParts == 2 ? own_[0] ^ 1 : own_[0] + 8 * kMmaPitch;
-      others_ = opaque((kHeight + corner().col) * kMmaPitch + in_warp);
-      const bool meets_imag = threadIdx.x % 2;
-      signs_[0] = meets_imag && conjugates_own == conjugates_others ? -1 : 1;
-      signs_[1] = (meets_imag ? conjugates_others : conjugates_own) ? -1 : 1;
+    SUBCUBER_DEVICE Fragments(bool conjugates_own, bool conjugates_others) {
+      const unsigned line = threadIdx.x % 32 / 4, k = threadIdx.x % 4;
+      own_[0] = opaque(Own::place(corner().row + line, k));
+      own_[1] = kParts == 2 ? opaque(own_[0] ^ sizeof(Real)) : own_[0] + Own::place(8, 0);
+      others_ = opaque(Own::kBytes + Others::place(corner().col + line, k));
+      signs_[0] = k % 2 && conjugates_own == conjugates_others ? -1 : 1;
+      signs_[1] = (k % 2 ? conjugates_others : conjugates_own) ? -1 : 1;
     }
 
-    template <class Real>
-    SUBCUBER_DEVICE void add_products(const Real* stage, Sums& sums) const {
-      double x[4], y[8];
-      SUBCUBER_UNROLL for (int j = 0; j < 8; ++j) y[j] = stage[others_ + j / 2 * 8 * kMmaPitch + j % 2 * 4];
-      SUBCUBER_UNROLL for (int strip = 0; strip < 4; ++strip) {
-        SUBCUBER_UNROLL for (int i = 0; i < 4; ++i) {
-          const Real value = stage[own_[i % 2] + strip * kStrip * kMmaPitch + i / 2 * 4];
-          x[i] = kParts == 2 ? with_sign_flipped_by(Real(signs_[i % 2]), value) : value;
-        }
-        SUBCUBER_UNROLL for (int j = 0; j < 4; ++j) {
-          double* c = sums[strip][j];
-          asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-              : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])
-              : "d"(x[0]), "d"(x[1]), "d"(x[2]), "d"(x[3]), "d"(y[2 * j]), "d"(y[2 * j + 1]));
-        }
+    // The first strip's turn also brings the other lines.
+    SUBCUBER_DEVICE void load(int turn, unsigned stage) {
+      const int strip = turn % 4, k = turn / 4 * 8;
+      SUBCUBER_UNROLL for (int i = 0; i < 4; ++i) {
+        x_[strip][i] = load_at(stage + own_[i % 2] + Own::place(strip * kStrip, k + i / 2 * 4));
+      }
+      SUBCUBER_UNROLL for (int j = 0; j < 8 * !strip; ++j) {
+        y_[turn / 4 % 2][j] = load_at(stage + others_ + Others::place(j / 2 * 8, k + j % 2 * 4));
+      }
+    }
+
+    SUBCUBER_DEVICE void multiply(int turn, double (&sums)[4][4]) const {
+      double x[4];
+      SUBCUBER_UNROLL for (int i = 0; i < 4; ++i) {
+        x[i] = kParts == 2 ? with_sign_flipped_by(signs_[i % 2], x_[turn % 4][i]) : x_[turn % 4][i];
+      }
+      SUBCUBER_UNROLL for (int j = 0; j < 4; ++j) {
+        const Real* y = y_[turn / 4 % 2] + 2 * j;
+        double* c = sums[j];
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                     : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])
+                     : "d"(x[0]), "d"(x[1]), "d"(x[2]), "d"(x[3]), "d"(double(y[0])), "d"(double(y[1])));
       }
     }
 
    private:
-    int own_[2], others_;
-    float signs_[2];
+    // Volatile, so that the loads stay ahead.
+    SUBCUBER_DEVICE static Real load_at(unsigned address) {
+      Real value;
+      if constexpr (sizeof(Real) == 8) asm volatile("ld.shared.f64 %0, [%1];" : "=d"(value) : "r"(address));
+      else asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
+      return value;
+    }
+
+    unsigned own_[2], others_;  // the first has the MMA's upper 8 rows, and the second its lower
+    Real signs_[2], x_[4][4], y_[2][8];
   };
 };
 

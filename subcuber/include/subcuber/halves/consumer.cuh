@@ -76,6 +76,7 @@ class Consumer {
 
   // Whether nearly all of a sample of the warpgroup's patches would fail if k ended here.
   SUBCUBER_DEVICE bool seems_to_fail(const Params<Plan>& params) const {
+    if (count_in_warpgroup(guard_.has_losses(), thread_) < 32) return false;
     return count_in_warpgroup(guard_.loses_too_much(params, patches_[0]), thread_) > 112;
   }
 

@@ -2,8 +2,8 @@
 // before that is stored. docs/accuracy.md derives the check.
 #pragma once
 
+#include <subcuber/core/barriers.cuh>
 #include <subcuber/halves/patch.cuh>
-#include <subcuber/halves/warpgroup.cuh>
 
 namespace subcuber::halves {
 
@@ -78,10 +78,13 @@ class Guard {
     columns_.traits[j] = joined_traits(columns_.traits[j], facts);
   }
 
-  // Whether the losses so far would fail the lane's patch of the first square. All of the warpgroup must call it, and then
-  // pass a barrier.
+  // Of the lines that this thread tallies.
+  SUBCUBER_DEVICE bool has_losses() const {
+    return (rows_.lost[0] != 0) | (rows_.lost[1] != 0) | (owns_column() && columns_.lost[thread_ % 128] != 0);
+  }
+
+  // Whether the losses so far would fail the lane's patch of the first square. It must stand between two barriers.
   SUBCUBER_DEVICE bool loses_too_much(const Params<Plan>& params, Patch<Plan> patch) const {
-    sync_warpgroup(thread_);
     const auto largest = *reinterpret_cast<const Vector<float, 4>*>(columns_.largest + thread_ % 4 * 4);
     const auto lost = *reinterpret_cast<const Vector<float, 4>*>(columns_.lost + thread_ % 4 * 4);
     const auto traits = *reinterpret_cast<const Vector<unsigned, 4>*>(columns_.traits + thread_ % 4 * 4);

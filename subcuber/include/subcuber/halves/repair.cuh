@@ -1,18 +1,19 @@
 // The last launch of a product of halves. It computes the patches that failed classically, and adds up the parts of a
-// split k. Its unit of work is one of guard/fma_product.cuh's tiles, in one part of k. Each warpgroup works by itself.
+// split k. Its unit of work is one of the Product's tiles, in one part of k. Each warpgroup works by itself.
 #pragma once
 
-#include <subcuber/halves/classical.cuh>
+#include <subcuber/core/barriers.cuh>
+#include <subcuber/guard/fma_product.cuh>
 #include <subcuber/halves/patch.cuh>
 
 namespace subcuber::halves {
 
-template <class Plan>
+template <class Plan, class Product>
 class Repair {
   using Acc = typename Plan::Acc;
   using Tiles = Tiling<Plan>;
   using Own = Patch<Plan>;
-  static constexpr int kThreads = guard::kRepairThreads, kHeight = guard::kMarkedLines<Acc>, kWidth = guard::kOtherLines;
+  static constexpr int kThreads = Product::kThreads, kHeight = Product::kHeight, kWidth = guard::kOtherLines;
   static constexpr int kAcross = kWidth / kSquare, kWords = kHeight / kSquare * kAcross, kProducts = Plan::kProducts;
   static constexpr int kFewPatches = 12;  // one by one, so many take about as long as a whole unit
 
@@ -45,7 +46,9 @@ class Repair {
       status->limit = status->elements = elements * kProducts / (Plan::kSkipsUpper ? 2 : 1);
     }
     if constexpr (kProducts > 1) add_passed_parts();
-    SUBCUBER_NO_UNROLL for (unsigned first = worker_; first < total; first += kThreads * workers_) {
+    // One warp alone cannot keep a tensor core busy. So with few units, a CTA's second warpgroup takes half of the first's k.
+    is_paired_ = blockDim.x > kThreads && total <= gridDim.x;
+    SUBCUBER_NO_UNROLL for (unsigned first = is_paired_ ? blockIdx.x : worker_; first < total; first += kThreads * workers_) {
       const unsigned own = first + thread_ * workers_;
       const unsigned lanes = __ballot_sync(~0u, own < total && has_failures(unit_at(own)));
       if (!count_in_warpgroup(lanes, threadIdx.x)) continue;
@@ -60,6 +63,8 @@ class Repair {
   }
 
  private:
+  SUBCUBER_DEVICE bool is_helping() const { return is_paired_ && threadIdx.x >= kThreads; }
+
   // No word was written past the block, or above a Gram matrix's diagonal.
   SUBCUBER_DEVICE bool has_word(Coord square) const {
     return square.col < block_.col && !(Plan::kSkipsUpper && square.col > square.row);
@@ -89,11 +94,11 @@ class Repair {
     const unsigned patches = __reduce_add_sync(~0u, __popc(own));
     sync_warpgroup(threadIdx.x);
     if (thread_ < kWords) shared_.words[lane] = own;
-    if (thread_ == 0) atomicAdd(&guard::status(params_)->marked, 8ull * patches);
+    if (thread_ == 0 && !is_helping()) atomicAdd(&guard::status(params_)->marked, 8ull * patches);
     sync_warpgroup(threadIdx.x);
     if (patches > kFewPatches) {
       repair_all(unit, ks);
-    } else {
+    } else if (!is_helping()) {
       SUBCUBER_NO_UNROLL for (unsigned words = __ballot_sync(~0u, own); words; words &= words - 1) {
         const int word = __ffs(words) - 1;
         SUBCUBER_NO_UNROLL for (unsigned left = shared_.words[word]; left; left &= left - 1) {
@@ -101,7 +106,9 @@ class Repair {
         }
       }
     }
-    if constexpr (kProducts > 1) add_repaired_parts(unit);
+    if constexpr (kProducts > 1) {
+      if (!is_helping()) add_repaired_parts(unit);
+    }
   }
 
   SUBCUBER_DEVICE void repair_patch(Unit unit, Range ks, Coord square, int lane) {
@@ -143,22 +150,26 @@ class Repair {
       const unsigned word = shared_.words[at.row / kSquare * kAcross + at.col / kSquare];
       return word >> (at.row % kSquare / 2 * 4 + Tiles::lane_of(at.col)) & 1;
     };
-    if constexpr (Plan::kRepairsInF64) {
-      WideProduct<Plan>::multiply(params_, unit.batch, unit.first, ks, [&](Coord at, Vector<Acc, 4> x) {
-        if (!has_failed(at)) return;
-        constexpr int kNext = Tiles::kIsTransposed ? 2 : 1;  // in a row of C
-        store<2>(unit, unit.first + at, {x[0], x[kNext]});
-        store<2>(unit, unit.first + at + Tiles::in_c({1, 0}), {x[3 - kNext], x[3]});
-      });
-    } else {
-      using Product = guard::FmaProduct<Acc>;
-      const int rows = line_count<Plan::kStreamed>(params_) - unit.first.row;
-      const auto row_at = [&](int number) { return unit.first.row + number; };
-      Acc sums[Product::kCount];
-      Product::template multiply<Plan::kStreamed>(params_, unit.batch, row_at, rows, unit.first.col, ks, sums);
-      SUBCUBER_NO_UNROLL for (int e = 0; e < Product::kCount; ++e) {
-        if (const Coord at = Product::place_of(e); has_failed(at)) store<1>(unit, unit.first + at, {sums[e]});
-      }
+    const int rows = line_count<Plan::kStreamed>(params_) - unit.first.row;
+    if (rows <= 0) return;
+    const int middle = min(ks.first + (params_.block_k / 64 + 1) / 2 * 64, ks.end);
+    if (is_paired_) ks = is_helping() ? Range{middle, ks.end} : Range{ks.first, middle};
+    alignas(16) Acc sums[Product::kCount];
+    Product::template multiply<Plan::kStreamed>(params_, unit.batch, guard::LinesFrom{unit.first.row}, rows, unit.first.col, ks,
+                                                sums);
+    if (is_paired_) {
+      extern __shared__ __align__(1024) char shared[];
+      Acc* passed = reinterpret_cast<Acc*>(shared) + thread_;
+      __syncthreads();
+      _Pragma("unroll 16") for (int e = 0; e < Product::kCount * is_helping(); ++e) passed[e * kThreads] = sums[e];
+      __syncthreads();
+      if (is_helping()) return;
+      _Pragma("unroll 16") for (int e = 0; e < Product::kCount; ++e) sums[e] += passed[e * kThreads];
+    }
+    constexpr int kLength = Tiles::kIsTransposed ? 1 : 2;  // of the sums that are neighbours in a row of C
+    _Pragma("unroll 4") for (int e = 0; e < Product::kCount; e += kLength) {
+      const Coord at = Product::place_of(e);
+      if (has_failed(at)) store(unit, unit.first + at, *reinterpret_cast<const Vector<Acc, kLength>*>(sums + e));
     }
   }
 
@@ -223,12 +234,13 @@ class Repair {
   // Two CTAs for each multiprocessor would not do: launched early, neighbours land on the same one, and leave others idle.
   const unsigned workers_ = gridDim.x * (blockDim.x / kThreads), worker_ = threadIdx.x / kThreads * gridDim.x + blockIdx.x;
   const unsigned thread_ = threadIdx.x % kThreads;
+  bool is_paired_;
 };
 
-template <class Plan>
+template <class Plan, class Product>
 SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work&) {
-  __shared__ typename Repair<Plan>::Shared shared[2];
-  Repair<Plan>(params, shared[threadIdx.x / guard::kRepairThreads]).run();
+  __shared__ typename Repair<Plan, Product>::Shared shared[2];
+  Repair<Plan, Product>(params, shared[threadIdx.x / Product::kThreads]).run();
 }
 
 }  // namespace subcuber::halves

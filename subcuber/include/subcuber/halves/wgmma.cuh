@@ -103,10 +103,32 @@ struct Wgmma {
     hopper::wgmma_commit();
   }
 
+  SUBCUBER_DEVICE static void add_chunk(const Params<Plan>& params, Consumer<Plan>& own, Pipeline& pipeline) {
+    pipeline.rows.wait_until_full();
+    own.split_rows(params, pipeline.rows.a(pipeline.rows.stage()));
+    // The guard's vote has waited for every load.
+    if constexpr (Plan::kChecks) pipeline.rows.release_consumed(pipeline.rows.advance());
+    else pipeline.rows.release_from_warp(pipeline.rows.advance());
+    SUBCUBER_UNROLL for (int slab = 0; slab < Plan::kSlabs; ++slab) {
+      const char* scales = pipeline.b(pipeline.stage());
+      pipeline.wait_until_full();
+      SUBCUBER_UNROLL for (int part = 0; part < Tiles::kParts; ++part) {
+        float sums[Plan::kWidth / 2];
+        if (part) own.rotate_rows();
+        issue(own, pipeline.a(pipeline.stage()), sums);
+        if (!part) own.tally_columns(slab, scales);
+        const float shared = own.shared_scale(scales);
+        hopper::wgmma_wait<0>(sums);
+        own.add(slab * Plan::kWidth / kSquare, part, sums, scales, shared);
+      }
+      pipeline.release_from_warp(pipeline.advance());
+    }
+  }
+
   // A short k has no trial, which would cost ordinary data too much.
   SUBCUBER_DEVICE static int left_at_trial(const Params<Plan>& params) {
     const int chunks = Tiles::chunks(params);
-    return chunks < 16 ? 0 : chunks - chunks / 16;
+    return !Plan::kChecks || chunks < 16 ? 0 : chunks - chunks / 16;
   }
 
   // Returns how many chunks it has left over. A tile that seems to fail after a sixteenth of k is given up.
@@ -115,27 +137,10 @@ struct Wgmma {
     const unsigned thread = threadIdx.x - 128;
     auto& tallies = *reinterpret_cast<Tallies*>(pipeline.staging());
     Consumer<Plan> own(tallies.columns, tallies.rows[thread], thread);
-    SUBCUBER_NO_UNROLL for (int left = Tiles::chunks(params); left; --left) {
-      if (Plan::kChecks && left == left_at_trial(params) && own.seems_to_fail(params)) return left;
-      pipeline.rows.wait_until_full();
-      own.split_rows(params, pipeline.rows.a(pipeline.rows.stage()));
-      // The guard's vote has waited for every load.
-      if constexpr (Plan::kChecks) pipeline.rows.release_consumed(pipeline.rows.advance());
-      else pipeline.rows.release_from_warp(pipeline.rows.advance());
-      SUBCUBER_UNROLL for (int slab = 0; slab < Plan::kSlabs; ++slab) {
-        const char* scales = pipeline.b(pipeline.stage());
-        pipeline.wait_until_full();
-        SUBCUBER_UNROLL for (int part = 0; part < Tiles::kParts; ++part) {
-          float sums[Plan::kWidth / 2];
-          if (part) own.rotate_rows();
-          issue(own, pipeline.a(pipeline.stage()), sums);
-          if (!part) own.tally_columns(slab, scales);
-          const float shared = own.shared_scale(scales);
-          hopper::wgmma_wait<0>(sums);
-          own.add(slab * Plan::kWidth / kSquare, part, sums, scales, shared);
-        }
-        pipeline.release_from_warp(pipeline.advance());
-      }
+    SUBCUBER_NO_UNROLL for (int left = Tiles::chunks(params), stop = left_at_trial(params);; stop = 0) {
+      SUBCUBER_NO_UNROLL for (; left > stop; --left) add_chunk(params, own, pipeline);
+      if (!left) break;
+      if (own.seems_to_fail(params)) return left;
     }
     const bool fails = own.finish(params, item, pipeline.staging() + sizeof(Tallies));
     if constexpr (Plan::kChecks) has_failed = count_in_warpgroup(fails, thread) == 128;

@@ -18,7 +18,7 @@ SUBCUBER_DEVICE void run_direct(const Params<Plan>& params, const Work& work) {
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) {
     const int rows = line_count<kA>(params) - item.origin.row;
     if (rows <= 0) return;
-    const auto row_at = [&](int number) { return item.origin.row + number; };
+    const guard::LinesFrom row_at{item.origin.row};
     Acc sums[Engine::kCount];
     Engine::template multiply<kA>(params, item.batch, row_at, rows, item.origin.col, {0, params.matrices[kA].cols}, sums);
     SUBCUBER_NO_UNROLL for (int e = 0; e < Engine::kCount; ++e) {

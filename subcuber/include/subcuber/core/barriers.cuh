@@ -1,11 +1,16 @@
-// Barriers for the 128 threads of one warpgroup. `thread` counts from the first warpgroup that uses them.
+// Barriers for some warps of a CTA. `thread` counts from the first warp that uses them.
 #pragma once
 
 #include <subcuber/core/vector.cuh>
 
-namespace subcuber::halves {
+namespace subcuber {
 
-SUBCUBER_DEVICE void sync_warpgroup(unsigned thread) { asm volatile("bar.sync %0, 128;" ::"r"(1 + thread / 128) : "memory"); }
+template <int kThreads>
+SUBCUBER_DEVICE void sync_team(unsigned thread) {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + thread / kThreads), "n"(kThreads) : "memory");
+}
+
+SUBCUBER_DEVICE void sync_warpgroup(unsigned thread) { sync_team<128>(thread); }
 
 // Returns in how many threads the condition holds.
 SUBCUBER_DEVICE int count_in_warpgroup(bool condition, unsigned thread) {
@@ -17,4 +22,4 @@ SUBCUBER_DEVICE int count_in_warpgroup(bool condition, unsigned thread) {
   return __shfl_sync(~0u, count, 0);  // tells the compiler that the warp agrees
 }
 
-}  // namespace subcuber::halves
+}  // namespace subcuber
