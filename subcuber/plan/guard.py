@@ -26,7 +26,7 @@ K_EXPONENTS = "k_exponents"  # the power of two that each column of A is multipl
 REPAIR_PARTS, REPAIR_COUNTS = "repair_parts", "repair_counts"  # tiles' sums over parts of k, and how many are finished
 SQUARES = "row_squares", "column_squares"  # what jobs on the side have measured
 
-STATUS_WORDS, MEASURE_WORDS, MARK_ROWS = 16, 4, 6  # the sizes of the structs in guard/state.cuh
+STATUS_WORDS, MEASURE_WORDS, MARK_ROWS = 18, 4, 6  # the sizes of the structs in guard/state.cuh
 
 PAIR_TILE = 128  # lines, and sampled values of k
 SAMPLE_RUN, SAMPLE_PERIOD = 32, 128  # of each period of k, one run is sampled

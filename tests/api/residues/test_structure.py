@@ -139,6 +139,16 @@ def test_a_long_k_is_repaired_in_parts_with_equal_bits(backend, dtype, side, mar
     )
 
 
+@pytest.mark.parametrize("rows", [200, 1400], ids=["few tiles", "a whole wave"])
+def test_either_the_repair_or_the_fallback_takes_all_of_c(backend, rows):
+    """On Hopper the repair takes the fallback's place where tiles are few. Were both to run, beta would apply twice."""
+    a, b, c = normal(F64, rows, 2048), normal(F64, 2048, 1536), normal(F64, rows, 1536)
+    a[:, 40:50], b[40:50] = 2.0**70, 0
+    outcome = multiplied(backend, F64, a, b, c.copy(), beta=3)
+    assert outcome.falls_back
+    np.testing.assert_allclose(outcome.result, a @ b + 3 * c, atol=1e-11)
+
+
 @st.composite
 def mixtures(draw, dtype, lines, k):
     random = np.random.default_rng(draw(st.integers(0, 2**16)))

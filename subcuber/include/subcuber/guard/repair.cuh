@@ -1,5 +1,5 @@
 // Computes the marked rows and columns of C as a classical product, or all of C where the call falls back and the Plan has no
-// other kernel for that. Tiles that would leave CTAs idle are split along k, and their parts are added in a fixed order.
+// faster kernel for that. Tiles that would leave CTAs idle are split along k, and their parts are added in a fixed order.
 #pragma once
 
 #include <subcuber/core/output.cuh>
@@ -135,11 +135,22 @@ class Repair {
   const int k_;
 };
 
+// The fallback does not split k, so the repair is faster where the fallback's tiles would fill their waves badly.
+template <class Plan, class Product>
+SUBCUBER_DEVICE bool outruns_fallback(const Params<Plan>& params) {
+  const float down = (line_count<kA>(params) + 127) / 128, across = (line_count<kB>(params) + 127) / 128;
+  const float waves = (Plan::kIsGram ? (down + 1) / 2 : down) * across * params.batch / gridDim.x;
+  const bool is_strided = Kind<Plan, kA>::kLayout == kStrided || Kind<Plan, kB>::kLayout == kStrided;
+  return params.matrices[kA].cols >= 2048 && waves < ceilf(waves) * (is_strided ? Product::kStridedSpeed : Product::kSpeed);
+}
+
 template <class Plan, class Product>
 SUBCUBER_DEVICE void repair(const Params<Plan>& params, const Work&) {
-  const Status* own = status(params);
+  Status* own = status(params);
   const bool falls_back = own->marked > own->limit;
-  if (own->marked && !(falls_back && Plan::kHasFallback)) Repair<Plan, Product>(params, falls_back).run();
+  if (!own->marked || (falls_back && Plan::kHasFallback && !outruns_fallback<Plan, Product>(params))) return;
+  if (blockIdx.x + threadIdx.x == 0) own->is_repaired = 1;
+  Repair<Plan, Product>(params, falls_back).run();
 }
 
 }  // namespace subcuber::guard

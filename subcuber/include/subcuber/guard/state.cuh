@@ -13,6 +13,7 @@ struct Status {
   int has_doubt;                // whether some pair of lines must be checked
   int has_outliers;             // whether any line has
   int k_span;                   // the largest magnitude among the exponents along k
+  int is_repaired;              // whether the repair has run, and left nothing to a fallback
   // The rest is set only by a Plan that measures on the side.
   Coord finished;       // the extents of the corner of C that was stored before the status
   int is_scaled[2];     // for A and for B: whether any line is, so that its operands are made again
@@ -73,7 +74,8 @@ template <class Plan>
 SUBCUBER_DEVICE bool is_switched_off(const Params<Plan>& params, const Work& work) {
   if (Plan::kMeasuresOnTheSide && work.programs && work.job_groups) return false;
   const Status* own = status(params);
-  return own && (own->marked > own->limit) != Plan::kIsFallback;
+  if constexpr (Plan::kIsFallback) return own && (own->marked <= own->limit || own->is_repaired);
+  else return own && own->marked > own->limit;
 }
 
 template <Place kSide, class Plan>
