@@ -6,6 +6,7 @@ from subcuber.spec import Engine, Family, KernelFunction, Layout, Side, Tile
 from subcuber.spec.engine import BY_CUBLAS
 
 CHUNK_SIDE = 128  # operands are stored in chunks of this many lines by this many k, as shared memory will hold them
+ITEM_BYTES = 32  # of programs/items.cuh's struct
 FAMILIES = (Family.PLAIN, Family.KERNEL_PRESUM, Family.STREAM, Family.CUBLAS_LEAF)
 
 
@@ -60,7 +61,8 @@ class ResidueWgmma(ChainedResidueEngine):
 
     @property
     def shared_bytes(self) -> int:
-        return super().shared_bytes + self.schedule.stages * BARRIER_BYTES
+        staging = self.tile.m * self.tile.n
+        return super().shared_bytes + staging + self.schedule.stages * (BARRIER_BYTES + ITEM_BYTES)
 
 
 class ResidueMma(ChainedResidueEngine):

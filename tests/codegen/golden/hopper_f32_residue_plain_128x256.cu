@@ -43,7 +43,7 @@ struct Buffers {
       Buffer<unsigned char, kRowMajor, kA, 1, true, true>,
       Buffer<unsigned char, kColumnMajor, kB, 1, true, true>,
       Buffer<unsigned char, kRowMajor, kC, 1, false, true>,
-      Buffer<int, kRowMajor, kC, 16, false, false>,
+      Buffer<int, kRowMajor, kC, 18, false, false>,
       Buffer<int, kRowMajor, kA, 4, false, false>,
       Buffer<int, kRowMajor, kB, 4, false, false>,
       Buffer<int, kRowMajor, kC, 1, false, false>,

@@ -5,7 +5,7 @@
 
 namespace subcuber {
 
-struct Item {
+struct alignas(8) Item {
   Range ops;
   int batch;
   Coord origin;  // within a block

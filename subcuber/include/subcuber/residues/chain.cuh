@@ -1,7 +1,7 @@
 // One tile in one plane, as a Plan's Chain drives it. The accumulators hold sums that are not reduced. A slot holds
 // their residues as bytes, in a quarter of the registers.
 //
-// An engine has kAccumulators, `multiply`, and `patch_origin`, which says where each 16 of its accumulators lie.
+// An engine has kAccumulators, `start`, `multiply`, and `store`, which asks for the bytes of each 16 of its accumulators.
 #pragma once
 
 #include <subcuber/core/scalars.cuh>
@@ -84,12 +84,10 @@ class Tile {
   SUBCUBER_DEVICE void store(int op, Terms... terms) {
     const Location& target = Plan::tables().ops[item_.ops.first + op].target;
     unsigned char* block = Blocks<Plan, Plan::kResults>(params_, work_, item_.batch).start(item_.plane, target);
-    SUBCUBER_UNROLL for (int patch = 0; patch < kCount / 16; ++patch) {
-      auto* to =
-          reinterpret_cast<uint4*>(block + patch_offset(item_.origin + Engine::patch_origin(patch), params_.block_n));
-      __stcs(to + threadIdx.x % 32, {bytes(4 * patch, terms...), bytes(4 * patch + 1, terms...),
-                                     bytes(4 * patch + 2, terms...), bytes(4 * patch + 3, terms...)});
-    }
+    engine_.store(block, item_.origin, params_.block_n, [&](int patch) SUBCUBER_INLINE {
+      return uint4{bytes(4 * patch, terms...), bytes(4 * patch + 1, terms...), bytes(4 * patch + 2, terms...),
+                   bytes(4 * patch + 3, terms...)};
+    });
   }
 
  private:
@@ -135,7 +133,8 @@ class Tile {
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void run_chains(const Params<Plan>& params, const Work& work, Engine& engine) {
   unsigned accumulators[Engine::kAccumulators] = {};
-  for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) SUBCUBER_INLINE {
+  for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& next) SUBCUBER_INLINE {
+    const Item item = engine.start(next);
     Tile<Plan, Engine> tile(engine, accumulators, params, work, item);
     Plan::Chain::run(tile);
   });

@@ -12,6 +12,7 @@ class Wgmma : public hopper::Tiling<unsigned char, kChunkSide, 2 * kChunkSide, k
  public:
   using Pipeline = hopper::Pipeline<typename Wgmma::Tiling>;
   static constexpr int kAccumulators = 128, kReleases = 2 * kCluster, kSideRegisters = 0;
+  static constexpr int kWarpBytes = 32 * kAccumulators, kStagingBytes = 8 * kWarpBytes + kStages * sizeof(Item);
 
   SUBCUBER_DEVICE static Coord patch_origin(int patch) {
     return {int(threadIdx.x - 128) / 32 * kPatchRows, patch * kPatchCols};
@@ -26,14 +27,49 @@ class Wgmma : public hopper::Tiling<unsigned char, kChunkSide, 2 * kChunkSide, k
     }
   }
 
+  // An item travels with its first stage. Finding it takes a dozen divisions, during which the tensor cores would idle.
+  SUBCUBER_DEVICE static Item& item_of_stage(const Pipeline& pipeline) {
+    return reinterpret_cast<Item*>(pipeline.staging() + 8 * kWarpBytes)[pipeline.stage()];
+  }
+
   SUBCUBER_DEVICE explicit Wgmma(Pipeline& pipeline)
       : pipeline_(pipeline), warpgroup_(__shfl_sync(~0u, threadIdx.x / 128 - 1, 0)) {}
+
+  SUBCUBER_DEVICE Item start(const Item&) {
+    pipeline_.wait_until_full();
+    return item_of_stage(pipeline_);
+  }
 
   SUBCUBER_DEVICE void multiply(unsigned (&sums)[kAccumulators], Operands, int chunks, bool accumulate) {
     const auto issue = [&](bool adds) SUBCUBER_INLINE { issue_stage(sums, adds); };
     const int in_flight = hopper::issue_stages(pipeline_, sums, chunks, accumulate, issue);
     hopper::wgmma_wait<0>(sums);
     pipeline_.release_from_warpgroup(in_flight);
+  }
+
+  // A warp's patches are contiguous, so one bulk copy takes them. All CTAs store at once, and plain stores would stall.
+  template <class Patch>
+  SUBCUBER_DEVICE void store(unsigned char* block, Coord origin, int cols, Patch patch) {
+    char* staged = pipeline_.staging() + (threadIdx.x / 32 - 4) * kWarpBytes;
+    finish();
+    SUBCUBER_UNROLL for (int i = 0; i < kAccumulators / 16; ++i) {
+      reinterpret_cast<uint4*>(staged)[32 * i + threadIdx.x % 32] = patch(i);
+    }
+    cutlass::arch::fence_view_async_shared();
+    __syncwarp();
+    asm volatile(
+        "{ .reg .pred p; setp.eq.u32 p, %4, 0; @p cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%0], [%1], %2, %3;"
+        "cp.async.bulk.commit_group; }"
+        :
+        : "l"(block + patch_offset(origin + patch_origin(0), cols)), "r"(cute::cast_smem_ptr_to_uint(staged)), "n"(kWarpBytes),
+          "l"(uint64_t(cute::TMA::CacheHintSm90::EVICT_FIRST)), "r"(threadIdx.x % 32)
+        : "memory");
+  }
+
+  // Waits until the last store has left shared memory.
+  SUBCUBER_DEVICE void finish() {
+    asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+    __syncwarp();
   }
 
  private:
@@ -60,6 +96,8 @@ class Wgmma : public hopper::Tiling<unsigned char, kChunkSide, 2 * kChunkSide, k
 template <class Plan, class Engine>
 SUBCUBER_DEVICE void produce(const Params<Plan>& params, const Work& work, typename Engine::Pipeline& pipeline) {
   for_each_item<Plan, Engine>(params, work, blockIdx.x, gridDim.x, [&](const Item& item) SUBCUBER_INLINE {
+    pipeline.wait_until_empty();
+    Engine::item_of_stage(pipeline) = item;
     SUBCUBER_NO_UNROLL for (int s = item.ops.first; s < item.ops.end; ++s) {
       if (Plan::tables().ops[s].kind != kProduct) continue;
       Operands from = operands_of(params, work, item, s);
@@ -81,6 +119,7 @@ SUBCUBER_DEVICE void run_wgmma(const Params<Plan>& params, const Work& work) {
   const auto multiply = [&](Pipeline& pipeline) SUBCUBER_INLINE {
     Engine engine(pipeline);
     run_chains(params, work, engine);
+    engine.finish();
   };
   hopper::take_roles<Engine>(
       [&](Pipeline& pipeline) SUBCUBER_INLINE { produce<Plan, Engine>(params, work, pipeline); },
