@@ -7,7 +7,7 @@ import pytest
 
 from subcuber.choice.chooser import candidates
 from subcuber.choice.cost import kernel_geometry, least_seconds, predict
-from subcuber.choice.ranking import Ranking
+from subcuber.choice.ranking import Ranking, weighed
 from subcuber.choice.variants import Variants
 from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.scheme import load_scheme
@@ -62,8 +62,20 @@ def test_the_search_for_the_fastest_prunes_no_kernel_that_would_win(dtype, max_w
     )
     for _ in range(40):
         problem = Problem.row_major(dtype, *(8 * round(2 ** rng.uniform(3, 11)) for _ in "mnk"))
-        least = min(variants.best(problem, max_workspace).seconds for variants in each_alone)
-        assert ranking.fastest(problem, max_workspace, math.inf, math.inf).seconds == least, problem
+        least = min(weighed(variants.best(problem, max_workspace), problem) for variants in each_alone)
+        assert weighed(ranking.fastest(problem, max_workspace, math.inf, math.inf), problem) == least, problem
+
+
+def test_of_two_kernels_that_are_about_as_fast_the_leaner_wins():
+    kernels = [find_kernel(f"hopper_f32_{name}_128x256") for name in ("halves_plain", "residue_sw_kernel_presum")]
+    ranking, leads = Ranking(kernels, F32, Layouts(), H100), []
+    for side in range(6144, 16385, 256):
+        problem = Problem.row_major(F32, side, side, side)
+        fastest, chosen = ranking.all(problem, None)[0], ranking.fastest(problem, None, math.inf, math.inf)
+        if chosen != fastest:
+            assert chosen.workspace_bytes < fastest.workspace_bytes
+            leads.append(chosen.seconds / fastest.seconds)
+    assert leads and max(leads) < 1.03
 
 
 def test_every_panel_is_paid_for():
