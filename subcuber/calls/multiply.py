@@ -66,7 +66,8 @@ def multiply(
     )
     is_plain = type(alpha) is type(beta) is int and alpha == 1 and not beta  # every dtype takes these as they are
     if not is_plain:
-        alpha, beta = (factor_for(dtype, *each, request.modulus) for each in (("alpha", alpha), ("beta", beta)))
+        alpha = factor_for(dtype, "alpha", alpha, request.modulus)
+        beta = factor_for(dtype, "beta", beta, request.modulus)
     if launchers is None or not (alpha or request.modulus):
         return _addend_alone(library, result_shape, a, out, beta, bias)
 

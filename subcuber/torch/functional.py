@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from subcuber.runtime.arrays.torch_tensors import PLAIN_TYPES, TORCH_DTYPES, pytorch_rounds_more
 from subcuber.torch.autocast import autocast, autocast_dtype
+from subcuber.torch.eager import eager_layer, is_plain_eager
 from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, should_offload
 from subcuber.torch.op import matmul_op
 from subcuber.torch.options import OpOptions
@@ -39,24 +40,45 @@ if torch.distributed.is_available():
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
     """`options` are the fields of OpOptions. PyTorch gets whatever the op does not take, mistakes included."""
-    if not _is_ours(input, weight, bias, options) or _is_intercepted():
+    if _is_small(input, weight, 0, options) or (result := _product(input, weight, bias, options, False)) is None:
         return functional.linear(input, weight, bias)
-    return _by_op(input, _cast(weight).t(), bias, options)  # ONNX cannot translate a traced `mT`
+    return result
 
 
 def conv1d(input: Tensor, weight: Tensor, bias: Tensor, options: tuple[Any, ...]) -> Tensor:
     """The same for a weight with a row for each input, which its own layer gives to `torch.addmm`."""
-    if not _is_ours(input, weight.mT, bias, options) or _is_intercepted():
+    if _is_small(input, weight, -1, options) or (result := _product(input, weight, bias, options, True)) is None:
         return torch.addmm(bias, input.view(-1, input.size(-1)), weight).view(*input.shape[:-1], weight.size(1))
-    return _by_op(input, _cast(weight), bias, options)
+    return result
+
+
+def _is_small(input: Tensor, weight: Tensor, outputs_axis: int, options: tuple[Any, ...]) -> bool:
+    """A small model is bound by the host, so it gets a test that takes a fraction of a microsecond."""
+    is_usual = options == USUAL_OPTIONS and type(input) is Tensor and not (is_dynamo_compiling() or _is_tracing())
+    return is_usual and input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
+
+
+def _product(
+    input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...], by_rows: bool
+) -> Tensor | None:
+    """Returns None where PyTorch is to compute it."""
+    if not is_plain_eager(input, weight, bias):
+        if not _is_ours(input, weight.mT if by_rows else weight, bias, options):
+            return None
+        matrix = _cast(weight)
+        return _by_op(input, matrix if by_rows else matrix.t(), bias, options)  # ONNX cannot translate a traced `mT`
+    with torch._C.DisableTorchFunction():  # a default device would otherwise take each attribute through Python
+        if not _is_ours(input, weight.mT if by_rows else weight, bias, options):
+            return None
+        matrix = weight if by_rows else weight.t()
+        if input.ndim == 1 or input.stride(-1) != 1 or input.is_complex():
+            return _by_op(input, matrix, bias, options)
+        precompile(input, matrix, options)
+        return eager_layer(input, matrix, bias, OpOptions(*options))
 
 
 def _is_ours(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> bool:
-    # A small model is bound by the host, so it gets a test that takes a fraction of a microsecond.
-    is_usual = options == USUAL_OPTIONS and type(input) is Tensor and not (is_dynamo_compiling() or _is_tracing())
-    if is_usual and input.numel() * weight.size(0) < LEAST_MULTIPLICATIONS:
-        return False
-    return _gains(input, weight, options) and _fits(input, weight, bias)
+    return _gains(input, weight, options) and _fits(input, weight, bias) and not _is_intercepted()
 
 
 def _is_intercepted() -> bool:

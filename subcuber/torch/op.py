@@ -30,25 +30,30 @@ LIBRARY.impl("matmul", torch.library.fallthrough_kernel, "Conjugate")  # or PyTo
 def _kernel(a: Tensor, b: Tensor, bias: Tensor | None = None, *arguments: Any) -> Tensor:
     _check(a, b, bias)
     options = OpOptions(*arguments)
-    return _layer_product(a, b, bias, options) if options.as_layer else _product(a, b, bias, options)
+    return layer_product(a, b, bias, options) if options.as_layer else _product(a, b, bias, options)
 
 
 def _product(a: Tensor, b: Tensor, bias: Tensor | None, options: OpOptions) -> Tensor:
     if bias is not None and (not bias.is_contiguous() or bias.is_conj() or bias.data_ptr() % ALIGNMENT):
         bias = TORCH.dense_copy(bias, bias.shape)
-    return multiply(TORCH, a, b, None, options.request(), options.factor, float(bias is not None), bias=bias)
+    request = options.request() if options.scheme else _known_request(options)  # a scheme's file may change
+    return multiply(TORCH, a, b, None, request, options.factor, int(bias is not None), bias=bias)
 
 
-def _layer_product(a: Tensor, b: Tensor, bias: Tensor | None, options: OpOptions) -> Tensor:
+_known_request = lru_cache(maxsize=256)(OpOptions.request)
+
+
+def layer_product(a: Tensor, b: Tensor, bias: Tensor | None, options: OpOptions) -> Tensor:
     if a.ndim > 2 and b.ndim == 2:
-        result = _layer_product(a.flatten(0, -2), b, bias, options)
+        result = layer_product(a.flatten(0, -2), b, bias, options)
         # To autograd this is a tensor of its own. An in-place operation on a view would lose the view's hooks.
         return torch.ops.aten._unsafe_view.default(result, (*a.shape[:-1], b.shape[1]))
     a, b = _by_lines(a), _by_lines(b)
     sizes = _sizes(a.shape, b.shape, a.stride(-1) == 1, b.stride(-1) == 1)
-    coarse = pytorch_rounds_more(a.dtype)
-    if options.factor != 1 or should_offload(a.device, a.dtype, sizes, options, coarse):
-        return _product(a, b, bias, with_settings(options, a.device, a.dtype, coarse))
+    device, dtype = a.device, a.dtype
+    coarse = pytorch_rounds_more(dtype)
+    if options.factor != 1 or should_offload(device, dtype, sizes, options, coarse):
+        return _product(a, b, bias, with_settings(options, device, dtype, coarse))
     if b.ndim == 2:
         return functional.linear(a, b.mT, bias)
     return (a @ b if bias is None else a @ b + bias).contiguous()

@@ -97,3 +97,20 @@ def test_the_accuracy_reaches_the_product():
 def test_a_wrong_option_shows_when_the_layer_is_built(options):
     with pytest.raises(subcuber.SubcuberError, match=str(*options.values())):
         Linear(4, 4, **options)
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (2, 3, 6), (0, 6)])
+def test_plain_eager_mode_goes_around_the_op_and_gives_its_results(models, whole, shape):
+    def step(model, x=whole(*shape)):  # noqa: B008
+        model.zero_grad()
+        (y := model(x := x.clone().requires_grad_())).sum().backward()
+        return type(y.grad_fn).__name__, [y, x.grad, *(each.grad for each in model.parameters())]
+
+    stock, converted = models
+    with torch.profiler.profile() as profile:
+        through_op = step(converted)
+    around_op, expected = step(converted), step(stock)[1]
+    assert (through_op[0], around_op[0]) == ("SubcuberMatmulBackward", "SubcuberLinearBackward")
+    assert sum(event.name == "subcuber::matmul" for event in profile.events()) >= 6
+    for results in (through_op[1], around_op[1]):
+        torch.testing.assert_close(results, expected, rtol=0, atol=0, check_stride=True)
