@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from subcuber.kernels.planner import draft_plan
 from subcuber.plan.buffers import A, B, C, Lifetime
-from subcuber.plan.geometry import Geometry, block_extents
+from subcuber.plan.geometry import Geometry, block_extents, fringes, without_fringes
+from subcuber.plan.guard import WIDEST_FRINGE
 from subcuber.plan.ir import Kind, Launch, Plan
 from subcuber.plan.traffic import LaunchTraffic, launch_traffic
 from subcuber.spec import F16, Engine, Family, Kernel, Layout, Layouts, Problem, Profile, Rates, Request, Side
@@ -21,6 +22,7 @@ LARGEST_TILE_BYTES = 128 * 1024  # of accumulators
 CACHE_LINE_BYTES = 128
 CUBLAS_TILE, CUBLAS_MAX_PADDING = 128, 1.08
 MEASURING_SHARE = 0.85  # of the memory's rate
+FRINGE_SHARE = 0.6  # of the card's f64 rate
 LINE_SET = 32  # lines that one CTA measures
 
 
@@ -83,7 +85,7 @@ def least_seconds(kernel: Kernel, problem: Problem, profile: Profile) -> Number:
     """No prediction is below this, and it needs no Plan."""
     engine = kernel.engine
     m, k, n = (math.prod(scheme.dims[axis] for scheme in kernel.schemes) for axis in range(3))
-    block = block_extents((m, k, n), engine.granule, problem)
+    block = block_extents((m, k, n), engine.granule, without_fringes(kernel, problem))
     area = problem.m * problem.n / (m * n) if engine.skips_padding and m * n > 1 else block.m * block.n
     volume = area * block.k * problem.batch
     if kernel.skips_upper:
@@ -145,6 +147,14 @@ def _unskipped_share(geometry: Geometry, traffic: LaunchTraffic) -> Number:
     return share
 
 
+def _fringe_seconds(geometry: Geometry, profile: Profile) -> Number:
+    """The repair multiplies in f64, and takes as long for a fringe of one line as for the widest."""
+    problem = geometry.problem
+    rows, cols = fringes(geometry.plan.kernel, problem.m, problem.n)
+    per_element = WIDEST_FRINGE * problem.dtype.parts**2 / (FRINGE_SHARE * profile.f64_rate)
+    return (where(rows, problem.n, 0) + where(cols, problem.m, 0)) * per_element * problem.k * problem.batch
+
+
 def _roughly_longer(first: Number, second: Number) -> Number:
     """The time of two things that overlap. Where they take about as long, each stalls the other a little."""
     return (first**8 + second**8) ** (1 / 8)
@@ -176,7 +186,7 @@ def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, pro
         case Kind.EQUILIBRATE | Kind.REMEASURE | Kind.SAMPLE | Kind.PAIR | Kind.MARK | Kind.RESCALE | Kind.OUTLIERS:
             return Cost(guard=profile.overheads.idle_launch)
         case Kind.REPAIR if not launch.jobs:
-            return Cost(guard=profile.overheads.idle_launch)
+            return Cost(guard=profile.overheads.idle_launch + _fringe_seconds(geometry, profile))
         case Kind.PRODUCT if not launch.jobs:
             return _programs_cost(geometry, launch, traffic, profile, rates)
 

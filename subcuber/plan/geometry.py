@@ -9,9 +9,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from subcuber.plan.buffers import BLOCK_EXTENTS, Buffer, Extent, Length, Lifetime
-from subcuber.plan.guard import LONG_STRIP, PAIR_TILE, REPAIR_TILE, SAMPLE_PERIOD, SAMPLE_RUN, SHORT_STRIP
+from subcuber.plan.guard import (
+    LEAST_FRINGED_SIDE,
+    LEAST_SAVED_LINES,
+    LONG_STRIP,
+    PAIR_TILE,
+    REPAIR_TILE,
+    SAMPLE_PERIOD,
+    SAMPLE_RUN,
+    SHORT_STRIP,
+    WIDEST_FRINGE,
+)
 from subcuber.plan.ir import Launch, Plan
-from subcuber.spec import Layout, Problem, Side, Strides, Tile
+from subcuber.spec import Kernel, Layout, Problem, Side, Strides, Tile
 from subcuber.spec.symbolic import Number, divide_up, maximum, minimum, round_up, where, whole_root
 
 REGION_ALIGNMENT = 256
@@ -40,13 +50,30 @@ def block_extents(dims: tuple[int, int, int], granule: Tile, problem: Problem) -
     return Tile(*(round_up(extent, blocks * unit) // blocks for extent, blocks, unit in sides))
 
 
+def fringes(kernel: Kernel, m: Number, n: Number) -> tuple[Number, Number]:
+    """How many of C's last rows, and of its last columns, lie past the blocks and are left to the guard's repair."""
+
+    def fringe(side: Number, axis: int, unit: int) -> Number:
+        span = unit * math.prod(scheme.dims[axis] for scheme in kernel.schemes)
+        if not (kernel.guard and kernel.guard.repairs_fringes) or span < LEAST_SAVED_LINES:
+            return 0
+        return where((side % span <= WIDEST_FRINGE) & (side > LEAST_FRINGED_SIDE), side % span, 0)
+
+    return fringe(m, 0, kernel.engine.granule.m), fringe(n, 2, kernel.engine.granule.n)
+
+
+def without_fringes(kernel: Kernel, problem: Problem) -> Problem:
+    rows, cols = fringes(kernel, problem.m, problem.n)
+    return problem._replace(m=problem.m - rows, n=problem.n - cols)
+
+
 class Geometry:
     """m, n and the batch must not be 0."""
 
     def __init__(self, plan: Plan, problem: Problem, multiprocessors: Number) -> None:
         self.plan, self.problem, self.multiprocessors = plan, problem, multiprocessors
         self.engine = plan.kernel.engine
-        self.block = block_extents(plan.dims, self.engine.granule, problem)
+        self.block = block_extents(plan.dims, self.engine.granule, without_fringes(plan.kernel, problem))
         item, cluster = self.engine.item, plan.kernel.schedule.cluster
         self.tiles = self.block.m // item.m * (self.block.n // item.n) * problem.batch
         if plan.kernel.skips_upper:  # whole granules, on and under the diagonal

@@ -39,6 +39,8 @@ PER_REPAIRED_TERM = 1.1  # its time, where that of a term in a whole classical p
 LEAST_REPAIRED = 1 / 8  # this share of C is always repaired, since a prediction may be off by as much
 REPAIR_TILE = 128 * 128  # the most real numbers in a tile of the repair
 STREAMING_SHARE = 0.7  # of the memory's rate
+# A fringe is one row of the repair's warps. It pays where it saves this much padding, and is a small share of its side.
+WIDEST_FRINGE, LEAST_SAVED_LINES, LEAST_FRINGED_SIDE = 64, 512, 4096
 
 # For lines that are measured on the side.
 LONG_STRIP, SHORT_STRIP = 512, 64  # values of k: where they are contiguous, and where they are not
@@ -98,6 +100,7 @@ class Guard(NamedTuple):
     pairs: PairCheck | None = None
     takes_outliers: bool = False  # and equilibrates along k, where the call has both operands to itself
     may_measure_on_the_side: bool = False
+    repairs_fringes: bool = False  # whether a few lines past whole blocks are marked, in place of padding every block
 
 
 def floating_guard(kernel: Kernel) -> Guard:

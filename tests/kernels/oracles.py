@@ -9,6 +9,7 @@ from kernel_runner.data import DataKernels, reference_dtype
 from kernel_runner.implementations import generated
 from kernel_runner.oracles import common_density, exact_fault, integer_fault, normal_fault, whole_data
 from subcuber.errors import ScheduleError
+from subcuber.plan.geometry import fringes
 from subcuber.runtime.driver.memory import DeviceBuffer
 
 REPEATS, LARGE_REPEATS = 20, 3
@@ -22,6 +23,9 @@ def check_on_gpu(kernel, problem, device, max_workspace=None):
     except ScheduleError as refusal:
         pytest.skip(f"refused: {refusal}")
     gram, modulus = kernel.variant.gram, kernel.variant.modulus
+    rows, cols = fringes(kernel, problem.m, problem.n)
+    # A check of elements meets a few that nearly cancel.
+    most_marked = (rows * problem.n + cols * problem.m) / (problem.m * problem.n) if kernel.guard else 1e-4
     with closing(Bench(problem, device, gram, modulus)) as bench:
         bench.allocate_workspace(gemm.workspace_bytes)
 
@@ -30,8 +34,8 @@ def check_on_gpu(kernel, problem, device, max_workspace=None):
             bench.c.fill_with_nan()
             gemm.prepare(bench.pointers, 0)
             gemm(bench.pointers, 0)
-            if generated(kernel).leaves_status:  # a check of elements meets a few that nearly cancel
-                assert bench.marked_share() <= (0 if kernel.guard else 1e-4), "a classical kernel computed some of C"
+            if generated(kernel).leaves_status:
+                assert bench.marked_share() <= most_marked, "a classical kernel computed some of C"
             if gram:
                 assert bench.count_asymmetric() == 0
 

@@ -16,6 +16,7 @@ from subcuber.spec.stability import RMS_ROUNDOFF
 
 CHUNK_ERROR = 2.5  # the RMS of one chunk's relative error on normal data, in u, as measured
 REACHED_SHARE = 0.6  # of a card's 16-bit peak, by our engine
+PORTABLE_SMALL_TILE = 0.75  # `Rates.small_tile` of the mma engine, whose warps also load and split
 
 
 class Halves(Encoding):
@@ -51,6 +52,9 @@ class Halves(Encoding):
         if profile.peaks:
             engine = REACHED_SHARE * profile.peaks.f16 * FAST_CLOCK / 3 / profile.skeleton_share(kernel.engine.uses_tma)
             rates = rates._replace(engine=engine, small_tile=1, unpaired=1, idle=1)
+        elif not kernel.engine.uses_tma:
+            widest = rates.engine * rates.small_tile  # its widest tile is half of Hopper's
+            rates = rates._replace(engine=widest / PORTABLE_SMALL_TILE, small_tile=PORTABLE_SMALL_TILE)
         # A complex term is four real ones, from twice the bytes.
         return rates._replace(engine=rates.engine / 4, load=rates.load / 2) if kernel.dtype.is_complex else rates
 

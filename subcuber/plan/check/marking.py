@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subcuber.plan.geometry import fringes
 from subcuber.plan.guard import (
     EVEN_GAP,
     LARGEST_NORM,
@@ -154,13 +155,15 @@ def mark_lines(rows: Measures, cols: Measures, failures: np.ndarray | None, kern
     assert guard
     batch = np.broadcast_shapes(rows.angles.shape[:-1], cols.angles.shape[:-1])
     none = np.zeros((*batch, 1), bool)
-    found = [Marks(rows.angles == np.inf, cols.angles == np.inf), Marks(none, none)]
+    m, n, k = rows.angles.shape[-1], cols.angles.shape[-1], rows.scaled.shape[-1]
+    last_rows, last_cols = fringes(kernel, m, n)
+    fringe = Marks(none | (np.arange(m) >= m - last_rows), none | (np.arange(n) >= n - last_cols))
+    found = [Marks(rows.angles == np.inf, cols.angles == np.inf), fringe]
     if failures is not None:
         found.append(_blamed(failures))
     if guard.largest_scale is not None:
         found.append(_too_large(rows, cols, kernel, guard))
     of_a, of_b = reduce(np.logical_or, (x.rows for x in found)), reduce(np.logical_or, (x.cols for x in found))
-    m, n, k = of_a.shape[-1], of_b.shape[-1], rows.scaled.shape[-1]
     share = guard.fast_time.repaired_share(m, n, k) if guard.fast_time else 0
     falls_back = bool(of_a.sum() * n + of_b.sum() * m > int(of_a.size * n * share))
     marks_all = falls_back and not guard.fast_time

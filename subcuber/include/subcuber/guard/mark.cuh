@@ -16,14 +16,15 @@ SUBCUBER_DEVICE void mark_line(const Params<Plan>& params, int batch, int line) 
 // The base-2 logarithm of a line's own norm.
 SUBCUBER_DEVICE float size_of(const Measure& measure) { return log2f(measure.norm) - measure.exponent; }
 
-// Marks the lines that could not be scaled, and those above `largest_size`.
+// Marks the lines that could not be scaled, those above `largest_size`, and the fringe, which lies past the last block.
 template <Place kSide, class Plan>
 SUBCUBER_DEVICE void mark_by_measure(const Params<Plan>& params, int batch, unsigned first, unsigned step,
                                      float largest_size) {
   for (unsigned line = first; line < line_count<kSide>(params); line += step) {
     const Measure measure = measure_of<kSide>(params, batch, line);
     if (Plan::kTakesOutliers && measure.outliers) status(params)->has_outliers = 1;
-    if (isfinite(measure.angle) ? size_of(measure) > largest_size : measure.angle > 0) {
+    const bool is_fringe = line >= kBlocksAcross<Plan, kSide> * lines_in_block<kSide>(params);
+    if (is_fringe || (isfinite(measure.angle) ? size_of(measure) > largest_size : measure.angle > 0)) {
       mark_line<kSide>(params, batch, line);
     }
   }
