@@ -105,6 +105,17 @@ def test_a_gram_matrix_is_symmetric_also_under_repairs(backend, kernel, beta):
     np.testing.assert_allclose(result, exact(x.mT, x) + beta * (c + c.mT), atol=3e-4)
 
 
+@everywhere
+@each_engine
+def test_a_gram_matrix_that_fails_everywhere_has_every_tile_repaired(backend, kernel):
+    x = np.zeros_like(values := normal(kernel, 2, 200, 392))
+    x[:, 7] = values[:, 7].real  # one-hot columns
+    own = backend.put(x)
+    result, share, launcher = run(backend, own.mT, own, np.full((2, 392, 392), np.nan, x.dtype), kernel=kernel)
+    assert launcher.plan.kernel.variant.gram and share > 0.9
+    np.testing.assert_allclose(result, exact(x.mT, x), atol=1e-5)
+
+
 @on_backends("torch_cpu", "torch_cuda")
 @pytest.mark.parametrize("k", [200, 8200])
 def test_a_hermitian_product_has_a_real_diagonal(backend, k):

@@ -119,6 +119,18 @@ def test_a_hostile_line_marks_itself_alone(backend, dtype):
     assert np.delete(np.delete(errors_in_roundoffs(outcome.result, a, b), 7, 0), 30, 1).max() < USUAL_ERROR
 
 
+def test_a_repaired_row_has_the_same_bits_alone_and_among_many(backend, dtype):
+    a, b = pair(dtype, m=400)
+    results = []
+    for count in (1, 16, 17, 40):
+        a[:count, 100:110] = 1e9
+        outcome = run(backend, a, b)
+        assert (outcome.rows, outcome.cols) == (list(range(count)), [])
+        results.append(outcome.result[0])
+    assert all(np.array_equal(each, results[0]) for each in results)
+    assert_keeps_the_element_bound(outcome.result[:48], a[:48], b)
+
+
 def test_scattered_uneven_rows_are_each_judged_on_their_own(backend, dtype):
     a, b = normal(dtype, 2, 300, K), normal(dtype, K, 130)
     a[:, 10::7] *= draws(42, K) < 0.1  # in doubt, but cleared

@@ -17,6 +17,17 @@ struct LinesFrom {
   SUBCUBER_DEVICE int operator()(int number) const { return first + number; }
 };
 
+// The tiles of kHeight lines that cover the lower triangle of a Gram matrix, row by row of squares.
+template <int kHeight>
+struct TriangleTiles {
+  static constexpr int kInSquare = kOtherLines / kHeight;
+  SUBCUBER_DEVICE static unsigned count(unsigned across) { return across * (across + 1) / 2 * kInSquare; }
+  SUBCUBER_DEVICE static Coord origin(unsigned tile) {
+    const unsigned square = tile / kInSquare, row = (sqrt(8.0 * square + 1) - 1) / 2;
+    return {int(row * kOtherLines + tile % kInSquare * kHeight), int((square - row * (row + 1) / 2) * kOtherLines)};
+  }
+};
+
 template <class Acc>
 struct alignas(16) RepairTiles {
   Acc marked[kRepairDepth<Acc>][kMarkedLines<Acc> + 4], others[kRepairDepth<Acc>][kOtherLines + 4];

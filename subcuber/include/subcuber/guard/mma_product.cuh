@@ -48,14 +48,21 @@ class MmaProduct {
       sync_team<kThreads>(threadIdx.x);
     };
 
-    // A warp with no lines only copies.
-    const int stages = (max(ks.end - ks.first, 0) + kDepth - 1) / kDepth, multiplied = corner().row < count ? stages : 0;
+    // A warp with no lines only copies. One with a single strip of marked lines also stays in this first loop.
+    const int lines = count - corner().row, stages = (max(ks.end - ks.first, 0) + kDepth - 1) / kDepth;
+    const bool is_thin = !kIsSame<LineAt, LinesFrom> && lines > 0 && lines <= kStrip;
+    const int multiplied = lines > 0 && !is_thin ? stages : 0;
+    double sums[4][4][4] = {};  // by strip, and by 8 of the other lines
     sync_team<kThreads>(threadIdx.x);
     SUBCUBER_NO_UNROLL for (int left = stages - multiplied + kStages - 1; left; --left, filling = after(filling)) {
       SUBCUBER_UNROLL for (int share = 0; share < kCopyShares; ++share) copy(share);
+      if (is_thin && left <= stages) {
+        SUBCUBER_UNROLL for (int turn = 0; turn < kTurns; turn += 4) {
+          fragments.load(turn, after(filling)), fragments.multiply(turn, sums[0]);
+        }
+      }
       await_stage();
     }
-    double sums[4][4][4] = {};  // by strip, and by 8 of the other lines
     SUBCUBER_UNROLL for (int turn = 0; turn < kAhead; ++turn) fragments.load(turn, first);
     SUBCUBER_NO_UNROLL for (int left = multiplied; left; --left, filling = after(filling)) {
       const unsigned full = after(filling), next = after(full);

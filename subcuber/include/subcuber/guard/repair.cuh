@@ -66,16 +66,12 @@ class Repair {
 
   SUBCUBER_DEVICE unsigned tiles_in(const Group& own) const {
     if (!Plan::kIsGram || !takes_all_ || !own.count) return own.sets() * own.across();
-    return own.across() * (own.across() + 1) / 2 * (kOtherLines / kHeight);
+    return TriangleTiles<kHeight>::count(own.across());
   }
 
-  // The tiles in flight cover about a square. Of a whole Gram matrix they cover only the lower triangle, row by row.
+  // The tiles in flight cover about a square.
   SUBCUBER_DEVICE Coord origin(const Group& own, unsigned tile) const {
-    if (Plan::kIsGram && takes_all_) {
-      constexpr int kInSquare = kOtherLines / kHeight;
-      const unsigned square = tile / kInSquare, row = (sqrt(8.0 * square + 1) - 1) / 2;
-      return {int(row * kOtherLines + tile % kInSquare * kHeight), int((square - row * (row + 1) / 2) * kOtherLines)};
-    }
+    if (Plan::kIsGram && takes_all_) return TriangleTiles<kHeight>::origin(tile);
     const unsigned first = tile / (kRasterSets * own.across()) * kRasterSets, within = tile - first * own.across();
     const unsigned sets = min(own.sets() - first, kRasterSets);
     return {int((first + within % sets) * kHeight), int(within / sets * kOtherLines)};

@@ -34,11 +34,14 @@ class Repair {
 
   // Each thread looks at one unit, and the warpgroup then repairs those with failures together.
   SUBCUBER_DEVICE void run() {
-    const unsigned down = block_.row / kHeight, across = (block_.col + kWidth - 1) / kWidth;
-    const unsigned total = down * across * kProducts * params_.batch;
+    using Triangle = guard::TriangleTiles<kHeight>;
+    const unsigned across = (block_.col + kWidth - 1) / kWidth;
+    const unsigned tiles = Plan::kSkipsUpper ? Triangle::count(across) : block_.row / kHeight * across;
+    const unsigned total = tiles * kProducts * params_.batch;
     const auto unit_at = [&](unsigned number) {
-      const unsigned place = number % (down * across), rest = number / (down * across);
-      return Unit{int(rest / kProducts), int(rest % kProducts), {int(place / across * kHeight), int(place % across * kWidth)}};
+      const unsigned place = number % tiles, rest = number / tiles;
+      const Coord in_rows{int(place / across * kHeight), int(place % across * kWidth)};
+      return Unit{int(rest / kProducts), int(rest % kProducts), Plan::kSkipsUpper ? Triangle::origin(place) : in_rows};
     };
     if (worker_ == 0 && thread_ == 0) {
       const unsigned long long elements = 1ull * line_count<kA>(params_) * line_count<kB>(params_) * params_.batch;
