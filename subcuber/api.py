@@ -1,6 +1,5 @@
 """The two public functions. docs/api.md is their reference."""
 
-import sys
 from typing import Any, Literal
 
 from subcuber.calls.multiply import multiply_arrays
@@ -94,8 +93,8 @@ def pack(
 
 
 def _needs_dispatcher(a: Any, b: Any, out: Any) -> bool:
-    """PyTorch is not imported for a caller who has not imported it."""
-    if not ((torch := sys.modules.get("torch")) and isinstance(a, torch.Tensor)):
+    """Only a tensor imports PyTorch. Asking `sys.modules` would make `torch.compile` copy it while it grows."""
+    if not hasattr(type(a), "__torch_dispatch__"):
         return False
     import subcuber.runtime.arrays.torch_tensors as tensors
 

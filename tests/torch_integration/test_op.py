@@ -99,6 +99,13 @@ def test_compile_with_fullgraph(tensor):
         assert levels_of(launchers) == [1] * 6
 
 
+def test_compile_does_not_look_into_the_imported_modules():
+    """Dynamo would copy them all, which fails where that imports one more."""
+    explained = torch._dynamo.explain(lambda a: subcuber.matmul(a, a, level=1))(torch.ones(24, 24))
+    names = [guard.name for guard in explained.out_guards]
+    assert explained.graph_count == 1 and names and not [name for name in names if ".modules" in name]
+
+
 def test_inductor(tensor):
     a, b = tensor(40, 24), tensor(24, 56)
     torch.compiler.reset()
