@@ -9,8 +9,7 @@ import torch
 import subcuber
 from kernel_runner.implementations import Implementation
 from scripts.evaluate.tensors import gpu, torch_type, with_schemes
-from subcuber.calls.pack import ASSUMED_ROWS
-from subcuber.choice.chooser import candidates
+from subcuber.choice.chooser import candidates, kernel_for_pack
 from subcuber.kernels.catalog import classical_kernel
 from subcuber.runtime.driver.device import Device
 from subcuber.runtime.params import Pointers
@@ -19,8 +18,8 @@ from subcuber.spec import Problem, Request
 
 def through_matmul(problem: Problem, device: Device, packed: bool = False) -> Implementation:
     """It has the name of what the call will choose. The problem is row-major."""
-    chosen_for = problem._replace(m=ASSUMED_ROWS) if packed else problem
-    chosen = next(candidates(chosen_for, device.profile, Request(packed=packed, **with_schemes(problem.dtype)))).kernel
+    asked = problem, device.profile, Request(packed=packed, **with_schemes(problem.dtype))
+    chosen = kernel_for_pack(*asked) if packed else next(candidates(*asked)).kernel
     load = partial(_Matmul, packed)
     if chosen:
         return Implementation(chosen.name, load, chosen)

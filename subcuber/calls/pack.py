@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from subcuber.calls.operands import Operand, product_shape
-from subcuber.choice.chooser import candidates
+from subcuber.choice.chooser import PACKED_ROWS, kernel_for_pack
 from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.kernels.planner import draft_plan
 from subcuber.runtime.arrays import ArrayInfo, Library, library_of
@@ -14,9 +14,6 @@ from subcuber.runtime.driver.device import get_device
 from subcuber.runtime.launcher import Launcher
 from subcuber.spec import Kernel, Problem, Request
 from subcuber.spec.profile import INTERPRETER
-
-# A pack serves every m, so its kernel is chosen for a tall A.
-ASSUMED_ROWS = 16384
 
 
 @dataclass(eq=False, repr=False)
@@ -60,13 +57,12 @@ def _pack(library: Library, array: Any, request: Request, stream: int | None) ->
     b = Operand("b", library, description)
     if len(b.shape) < 2:
         raise OperandError(f"only a matrix or a batch of them can be packed, and b has shape {b.shape}")
-    shape = product_shape((ASSUMED_ROWS, b.shape[-2]), b.shape)
+    shape = product_shape((PACKED_ROWS[-1], b.shape[-2]), b.shape)
     device = None if b.ordinal is None else get_device(b.ordinal)
     dense = Problem.row_major(b.dtype, *shape.sizes)
     strides = b.strides(shape.batch, True, True)
     not_empty = dense._replace(n=max(dense.n, 1), batch=max(dense.batch, 1), b=strides or dense.b)
-    kernel = next(candidates(not_empty, device.profile if device else INTERPRETER, request)).kernel
-    assert kernel
+    kernel = kernel_for_pack(not_empty, device.profile if device else INTERPRETER, request)
     # The guard repairs from B itself. For the interpreter, which makes the sums in each call, the copy is the pack.
     needs_b = draft_plan(kernel, not_empty.layouts).is_guarded or not kernel.engine.reads_packs
     keeps_copy = device is None or needs_b or 0 in shape.result or not shape.k

@@ -22,10 +22,13 @@ from subcuber.spec.symbolic import Trace, round_up
 MIN_SPEEDUP, MIN_SPEEDUP_OF_SCHEMES = 1.06, 1.02
 # A kernel takes seconds to compile. One that saves less than this in a call would need over 10^5 calls to repay that.
 MIN_SAVED_SECONDS = 10e-6
+# In 64 bits, a small call that falls back has lost this much to its guard. A smaller gain is not worth that risk.
+LOST_TO_GUARD_SECONDS = 100e-6
 # Without measurements, "auto" takes one level over cuBLAS's own products, where the sums are sure to be cheap.
 UNMEASURED_MIN_SIDE = 8192
 # A server's m is new on most calls. Kernels pad it to whole tiles anyway, so they are ranked once for each step of it.
 ROW_STEP = 64
+PACKED_ROWS = (512, 1024, 2048, 4096, 8192, 16384)  # one kernel serves a pack at every m
 ONE_TRIANGLE = int(Flag.SKIP_UPPER | Flag.SKIP_LOWER)
 
 
@@ -52,6 +55,13 @@ def candidates(
         if not (leaner := choice.within(2 ** (last.workspace_bytes - 1).bit_length() // 2)):
             return
         yield (last := leaner)
+
+
+def kernel_for_pack(problem: Problem, profile: Profile, request: Request) -> Kernel:
+    """The best over a range of m, whatever the problem's own. A scheme in floating point needs a tall A."""
+    problems = [problem._replace(m=m) for m in (PACKED_ROWS if request.keeps_rows_apart else PACKED_ROWS[-1:])]
+    winners = dict.fromkeys(kernel for each in problems if (kernel := next(candidates(each, profile, request)).kernel))
+    return min(winners, key=lambda kernel: math.prod(fitted(kernel, each, profile).seconds for each in problems))
 
 
 def cublas_seconds(problem: Problem, profile: Profile, request: Request) -> float:
@@ -98,6 +108,8 @@ class _Choice:
                 return self._cublas(str(error))
             raise
         if best := self._fastest(ranking, cap):
+            if self._risks_more_than_it_saves(best):
+                return self._cublas("a kernel would save less than it loses on data that its guard does not trust")
             if request.level is not None:
                 return best._replace(reason=f"the cost model ranks it first at level {request.level}")
             cautious = f"{unmeasured}, and a cautious estimate favours it"
@@ -138,6 +150,13 @@ class _Choice:
             if best.seconds < limit and best.workspace_bytes <= most_bytes:
                 return best
         return ranking.fastest(problem, cap, limit, most_bytes)  # the rows that were added have tipped the scale
+
+    def _risks_more_than_it_saves(self, best: Candidate) -> bool:
+        problem = self._problem
+        if not (self._has_cublas and self._profile.is_measured and problem.dtype.real.size == 8):
+            return False
+        saved = _computed_share(problem) * self._cublas_seconds(*problem.numbers) - best.seconds
+        return bool(best.kernel and best.kernel.guard) and saved < LOST_TO_GUARD_SECONDS
 
     def _limits(self, problem: Problem, cap: int | None) -> tuple[float, float]:
         """The seconds to beat, and the most workspace."""

@@ -11,6 +11,7 @@ from nvmath.bindings import cublas
 import subcuber
 from scripts.library_parity import FLOATS, Array, SweepCall, cases, operands
 from subcuber.calls.multiply import multiply
+from subcuber.encodings.halves import HALVES
 from subcuber.errors import DeviceMemoryError
 from subcuber.runtime import cublas as our_cublas
 from subcuber.runtime.arrays import library_of
@@ -145,7 +146,7 @@ SMALL = [case for case in cases(7, 400, FLOATS[2:]) if max(np.prod(case.a.shape)
 
 @on_backends("torch_cuda")
 @pytest.mark.parametrize("case", FAULTS + SMALL, ids=str)
-def test_every_view_gives_the_librarys_result_with_no_kernel(backend, case):
+def test_every_view_gives_the_librarys_result_with_no_slow_kernel(backend, case):
     torch = backend.torch
     a, b = operands(case, lambda shape: torch.randn(shape, dtype=getattr(torch, case.dtype), device="cuda"))
     expected = a @ b
@@ -153,7 +154,7 @@ def test_every_view_gives_the_librarys_result_with_no_kernel(backend, case):
         results = subcuber.matmul(a, b), subcuber.matmul(a, b, expected.clone(), alpha=2, beta=-1)
     tolerance = (0.02 if case.dtype == "bfloat16" else 1e-4) * max(a.shape[-1] ** 0.5, float(expected.abs().max()))
     assert all((result - expected).abs().max() < tolerance for result in results)
-    assert not launchers or case not in FAULTS
+    assert case not in FAULTS or all(launcher.plan.kernel.encoding is HALVES for launcher in launchers)
 
 
 @pytest.mark.filterwarnings("error")

@@ -8,7 +8,7 @@ from choice.cards import CUBLAS, H100, card, choose, first_choice
 from subcuber.choice import chooser
 from subcuber.choice.chooser import MIN_SPEEDUP, candidates
 from subcuber.choice.cost import kernel_geometry
-from subcuber.choice.variants import usual_cap
+from subcuber.choice.variants import fitted, usual_cap
 from subcuber.encodings.residues import RESIDUES
 from subcuber.errors import ScheduleError
 from subcuber.kernels.catalog import list_kernels
@@ -41,6 +41,24 @@ def test_auto_compiles_nothing_to_save_a_few_microseconds(monkeypatch):
     with_floor = taken()
     monkeypatch.setattr(chooser, "MIN_SAVED_SECONDS", 0)
     assert with_floor < taken()
+
+
+def test_auto_risks_no_fallback_in_f64_that_costs_more_than_the_gain(monkeypatch):
+    def taken():
+        return {side for side in range(1024, 4097, 128) if first_choice(cube(F64, side), H100, Request()) is not CUBLAS}
+
+    with_floor = taken()
+    monkeypatch.setattr(chooser, "LOST_TO_GUARD_SECONDS", 0)
+    assert {3072, 4096} <= with_floor < taken()
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_a_packs_kernel_suits_short_and_tall_operands(dtype):
+    kernel = chooser.kernel_for_pack(cube(dtype, 8192), H100, Request(packed=True))
+    for m, least_gain in ((512, 0.95), (2048, 1.05), (8192, 1.03)):
+        problem = Problem.row_major(dtype, m, 8192, 8192)
+        unpacked = next(chooser.candidates(problem, H100, Request()))
+        assert unpacked.seconds > least_gain * fitted(kernel, problem, H100).seconds
 
 
 def test_the_least_saving_leaves_medium_products_and_explicit_requests_to_kernels():
