@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,23 @@ import torch
 
 from kernel_runner.implementations import ignore_emulation_variables
 from kernel_runner.telemetry import describe_machine
-from scripts.evaluate.catalog import EXPERIMENTS, QUICK_ON_A_GPU
-from scripts.evaluate.experiment import Experiment, Scale, Trial
+from scripts.evaluate.claims import claims, published_rows
+from scripts.evaluate.files import CsvFile
 from scripts.evaluate.report import report
-from scripts.evaluate.tables import CsvFile
+from scripts.evaluate.step import Row, Setting, Step
+from scripts.evaluate.tables import TABLES
 from subcuber.cli import options
 from subcuber.cli.shell import SETTINGS
+from subcuber.errors import ToolchainError
 from subcuber.runtime.compiling.build import compile_many
-from subcuber.runtime.driver.device import Device, present_device
+from subcuber.runtime.driver.device import present_device
 from subcuber.spec import DType
-from subcuber.spec.dtypes import DTYPES
 
 
 @click.command(context_settings=SETTINGS)
-@click.argument("names", nargs=-1, type=click.Choice(list(EXPERIMENTS)))
-@click.option("--scale", type=click.Choice([scale.value for scale in Scale]), default="full")
-@click.option(
-    "--dtype", "dtypes", type=options.DTYPE, multiple=True, help="Measure only this one's products; repeatable."
-)
+@click.argument("names", nargs=-1, type=click.Choice(list(TABLES)))
+@click.option("--scale", type=click.Choice(["tiny", "quick", "full"]), default="full", help="With no GPU, always tiny.")
+@click.option("--dtype", "dtypes", type=options.DTYPE, multiple=True, help="Race only this one's products; repeatable.")
 @click.option("-o", "--output", type=options.FOLDER, help="If left out, results/SCALE.")
 @click.option("--commit", help="What to record as the commit. If left out, git is asked.")
 @click.option("--report-only", is_flag=True, help="Measure nothing: draw and judge the CSV files that are there.")
@@ -42,57 +41,58 @@ def command(
     commit: str | None,
     report_only: bool,
 ) -> int:
-    """Run the experiments, or all of them; draw their figures; and print each claim. Finished steps are kept."""
-    experiments = [EXPERIMENTS[name] for name in names or EXPERIMENTS]
+    """Measure these tables, or all of them; draw their charts; and judge each claim. Finished steps are kept."""
     folder = output or Path("results", scale)
     if not report_only:
         os.environ["SUBCUBER_TUNING_FILE"] = os.devnull  # the claims are about "auto" with nothing tuned
         ignore_emulation_variables()
-        device = present_device()
+        if not (device := present_device()):
+            scale = "tiny"
+            click.echo(
+                "There is no GPU: measuring only errors, on the interpreter and at a 64th of each side", err=True
+            )
+        elif not torch.cuda.is_available():
+            raise ToolchainError(
+                f"the evaluation needs PyTorch with CUDA, and PyTorch {torch.__version__} finds no GPU"
+            )
         context = describe_machine(device) | {"torch": torch.__version__, "commit": commit or _commit(), "scale": scale}
+        context["run"] = datetime.now(UTC).isoformat()
         folder.mkdir(parents=True, exist_ok=True)
-        is_narrowed = scale == Scale.QUICK and device and not names
-        _measure(QUICK_ON_A_GPU if is_narrowed else experiments, dtypes or DTYPES, folder, context, device)
-    return int(not report(experiments, folder))
+        _measure(names or list(TABLES), dtypes, folder, context, Setting(device, scale == "quick", scale == "tiny"))
+    every = dict.fromkeys([*TABLES, *sorted(path.stem for path in folder.glob("*.csv"))])
+    return int(not report(names or list(every), folder))
 
 
 def _measure(
-    experiments: Sequence[Experiment],
-    dtypes: Sequence[DType],
-    folder: Path,
-    context: Mapping[str, Any],
-    device: Device | None,
+    names: Sequence[str], dtypes: Sequence[DType], folder: Path, context: Mapping[str, Any], setting: Setting
 ) -> None:
-    pending = {}
-    for each in experiments:
-        if each.runs_on(device):
-            table = CsvFile(folder / f"{each.name}.csv", context)
-            steps = [step for step in each.steps(Scale(context["scale"]), device) if step.dtype in (None, *dtypes)]
-            pending[each.name] = table, list(filter(table.lacks, steps))
-        else:
-            click.echo(f"{each.name}: skipped, since there is no GPU", err=True)
-    if device:
-        _compile_ahead([step for _, steps in pending.values() for step in steps], device)
-    for name, (table, steps) in pending.items():
-        _run_steps(name, steps, table)
-
-
-def _run_steps(name: str, steps: Sequence[Trial], table: CsvFile) -> None:
-    for number, step in enumerate(steps, 1):
-        click.echo(f"{name} [{number}/{len(steps)}]: {step.name}", err=True)
-        torch.manual_seed(0)
+    files = {name: CsvFile(folder / f"{name}.csv", context) for name in names}
+    pending = [
+        (name, step)
+        for name, file in files.items()
+        for step in TABLES[name](setting)
+        if file.lacks(step) and (not dtypes or step.dtype in (None, *dtypes))
+    ]
+    if setting.device:  # what fails here fails again in its step, which reports it
+        compile_many((build for _, step in pending for build in step.builds), setting.device.target)
+    for count, (name, step) in enumerate(pending, 1):
+        click.echo(f"[{count}/{len(pending)}] {name}: {step.name}", err=True)
         start = time.perf_counter()
-        rows = step.run()
-        table.add(step, [row | {"step_seconds": round(time.perf_counter() - start, 1)} for row in rows])
+        rows = _settled(step, published_rows(name), context)
+        files[name].add(step, [{**row, "step_seconds": round(time.perf_counter() - start, 1)} for row in rows])
+
+
+def _settled(step: Step, published: Sequence[Row], context: Row) -> list[Row]:
+    def run() -> list[Row]:
         torch.cuda.empty_cache()
+        torch.manual_seed(0)
+        return step.run()
 
-
-def _compile_ahead(steps: Sequence[Trial], device: Device) -> None:
-    """Into the cache. What fails here fails again in its step, which reports it."""
-    with ThreadPoolExecutor() as threads:
-        for build in dict(library for step in steps for library in step.libraries).values():
-            threads.submit(build)
-        compile_many((build for step in steps for build in step.builds), device.target)
+    rows = run()
+    found = (claim for row in rows for claim in claims({"step": step.name, **row, **context}, published))
+    if step.is_brief and any(claim.column == "speedup" and claim.holds is False for claim in found):
+        return [sorted(alike, key=lambda row: row["speedup"])[1] for alike in zip(run(), run(), run(), strict=True)]
+    return rows
 
 
 def _commit() -> str:

@@ -1,4 +1,4 @@
-"""From the CSV files alone: a figure for each, and a status on each claim."""
+"""From the CSV files alone: a chart for each, and a verdict on each claim."""
 
 import io
 from collections.abc import Sequence
@@ -7,42 +7,65 @@ from pathlib import Path
 import click
 from matplotlib.figure import Figure
 
-from scripts.evaluate.experiment import Claim, Experiment, Record
-from scripts.evaluate.tables import read_rows
+from scripts.evaluate.claims import FIGURES, Claim, claims, number, published_rows
+from scripts.evaluate.files import read_rows
+from scripts.evaluate.step import Row
 from subcuber.files import write_atomically
 
 VERDICTS = {True: "holds", False: "FAILS", None: "not measured"}
+COLOURS = {"f32": "#0072b2", "f64": "#d55e00", "c64": "#56b4e9", "c128": "#e69f00"}
 
 
-def report(experiments: Sequence[Experiment], folder: Path) -> bool:
+def report(tables: Sequence[str], folder: Path) -> bool:
     """Whether every claim that was measured holds."""
-    verdicts: list[bool | None] = []
-    for experiment in experiments:
-        if not (rows := read_rows(folder / f"{experiment.name}.csv")):
-            click.echo(f"\n{experiment.name}: not measured")
-            continue
-        figure = folder / f"{experiment.name}.png"
-        write_atomically(figure, _drawn(experiment, rows))
-        click.echo(f"\n{experiment.name}, on {rows[0]['device']}: {figure}")
-        for claim in experiment.claims(rows):
-            click.echo(_line(claim))
-            verdicts.append(claim.holds)
-    if not verdicts:
+    found = {table: read_rows(folder / f"{table}.csv") for table in tables}
+    if not any(found.values()):
         raise click.ClickException(f"{folder} has no results")
+    verdicts: list[bool | None] = []
+    for table, rows in found.items():
+        if not rows:
+            click.echo(f"\n{table}: not measured")
+            continue
+        write_atomically(chart := folder / f"{table}.png", _drawn(table, rows))
+        click.echo(f"\n{table}, on {rows[0]['device']}: {chart}")
+        published = published_rows(table)
+        for row in rows:
+            for claim in claims(row, published):
+                click.echo(_line(claim, row))
+                verdicts += [claim.holds] * claim.has_limit
     held, failed, unknown = map(verdicts.count, VERDICTS)
     click.echo(f"\nClaims: {held} held, {failed} failed, {unknown} not measured.")
     return not failed
 
 
-def _drawn(experiment: Experiment, rows: Sequence[Record]) -> bytes:
-    figure, content = Figure(layout="constrained"), io.BytesIO()
-    experiment.draw(rows, figure)
-    figure.suptitle(f"{figure.get_suptitle()} ({rows[0]['device']})")
-    figure.savefig(content, format="png", dpi=110)
-    return content.getvalue()
+def _name(row: Row) -> str:
+    return ": ".join(part for part in (row["step"], row.get("label")) if part not in (None, "programs", "default"))
 
 
-def _line(claim: Claim) -> str:
-    bound = f"at most {claim.at_most:g}" if claim.at_least is None else f"at least {claim.at_least:g}"
+def _line(claim: Claim, row: Row) -> str:
+    limits = (("least", claim.at_least), ("most", claim.at_most))
+    limit = "".join(f", at {word} {value:.3g}" for word, value in limits if value is not None)
     measured = "-" if claim.measured is None else f"{claim.measured:.4g}"
-    return f"  {VERDICTS[claim.holds]:<13}{measured:>10}  {claim.text}: {bound}"
+    return (
+        f"  {VERDICTS[claim.holds] * claim.has_limit:<13}{measured:>10}  {FIGURES[claim.column]} of {_name(row)}{limit}"
+    )
+
+
+def _drawn(table: str, rows: Sequence[Row]) -> bytes:
+    """A bar for each row's first figure. Those of speed-ups start at 1."""
+    columns = [*FIGURES, *(column for column in rows[0] if column.endswith("_ms"))]
+    column = next((each for each in columns if any(row.get(each) for row in rows)), columns[0])
+    shown = [(row, value) for row in rows if (value := number(row, column)) is not None]
+    figure, start = Figure((9, 1.2 + 0.22 * len(shown)), layout="constrained"), int(column == "speedup")
+    axes = figure.add_subplot(xlabel=FIGURES.get(column, column), xscale="log" if column == "rel_error" else "linear")
+    colours = [COLOURS.get(_name(row).split()[0], "grey") for row, _ in shown]
+    bars = axes.barh(range(len(shown)), [value - start for _, value in shown], left=start, color=colours)
+    axes.bar_label(bars, [f"{value:.2f}" if start else f"{value:.3g}" for _, value in shown], padding=3, fontsize=9)
+    axes.set_yticks(range(len(shown)), [_name(row) for row, _ in shown], fontsize=9)
+    axes.axvline(start, color="black", linewidth=0.8)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.1, y=0.01)
+    axes.invert_yaxis()
+    figure.suptitle(f"{table.capitalize()}, on {rows[0]['device']}")
+    figure.savefig(content := io.BytesIO(), format="png", dpi=100)
+    return content.getvalue()

@@ -9,7 +9,7 @@ from api.support import PretendGpuArrays, generated_kernels, on_backends
 from nvmath.bindings import cublas
 
 import subcuber
-from scripts.library_parity import FLOATS, Array, SweepCall, cases, operands
+from scripts.evaluate.sweep import FLOATS, Array, SweepCall, cases, operands
 from subcuber.calls.multiply import multiply
 from subcuber.encodings.halves import HALVES
 from subcuber.errors import DeviceMemoryError

@@ -124,7 +124,8 @@ def test_todays_results_have_every_key_and_column(run, results, selection):
 
 
 @pytest.mark.parametrize(
-    ("tables", "figure"), [("evaluation", r"0\.7839 +speed-up of f32 tile"), ("with_accuracies/evaluation", r"7\.04")]
+    ("tables", "figure"),
+    [("evaluation", r"0\.7839 +speed-up of f32 .*: tile"), ("with_accuracies/evaluation", r"7\.04")],
 )
 def test_the_evaluation_reports_on_old_tables(tables, figure):
     pytest.importorskip("matplotlib", reason="needs the plot extra")
@@ -132,8 +133,7 @@ def test_the_evaluation_reports_on_old_tables(tables, figure):
     folder = Path(tables).resolve()
     command = [sys.executable, "-m", "scripts.evaluate", "--report-only", "--output", folder]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    # Today's claims may ask for more than that release measured, so their verdicts are left open.
-    assert re.search(r"Claims: [1-9]", done.stdout), done.stderr
+    assert done.returncode == 0, done.stderr
     for table in folder.glob("*.csv"):
         assert f"\n{table.stem}, on {H100}" in done.stdout and table.with_suffix(".png").exists()
     assert re.search(figure, done.stdout)

@@ -2,27 +2,28 @@
 
 import csv
 import re
-from itertools import product
 from pathlib import Path
 
 import pytest
 
-from subcuber.encodings.residues import RESIDUES
-
 pytest.importorskip("torch")
 
+from scripts.evaluate import claims, races
 from scripts.evaluate import command as main
-from scripts.evaluate.catalog import EXPERIMENTS
-from scripts.evaluate.experiment import Claim, Experiment, Scale, Trial, largest
+from scripts.evaluate.step import Setting, Step
+from scripts.evaluate.tables import TABLES
 from subcuber.cli.shell import run_command
 from subcuber.runtime.driver.device import get_device
-from subcuber.spec.dtypes import FLOATS
+from subcuber.spec.dtypes import F32, FLOATS
 
 DOCS = Path(__file__).parents[2] / "docs"
+ROW = {"step": "one", "label": "default", "device": "H100", "scale": "full", "run": "second", "tolerance": "0.05"}
 
 
 @pytest.fixture
-def run(tmp_path, capsys):
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("SUBCUBER_TUNING_FILE", "")  # so that the command's own setting is undone
+
     def run(*arguments, commit="first"):
         with pytest.raises(SystemExit) as stop:
             run_command(main.command, "evaluate", [*arguments, f"--output={tmp_path}", f"--commit={commit}"])
@@ -33,20 +34,15 @@ def run(tmp_path, capsys):
 
 @pytest.fixture
 def outcomes(monkeypatch):
-    """What the steps of a stand-in for `sizes` give in turn. An exception is raised."""
+    """What the steps of a stand-in for `sizes` give in turn. An exception is raised. Only the second is brief."""
     queue = []
 
     def measure():
         if isinstance(outcome := queue.pop(0), BaseException):
             raise outcome
-        return [{"speedup": outcome}]
+        return [{"label": "default", "speedup": outcome, "least_speedup": 1.1, "most_distance": 1}]
 
-    def claims(rows):
-        return [Claim("the best", largest(rows, "speedup"), at_least=1.1), Claim("another", None, at_most=1)]
-
-    steps = [Trial("one", measure), Trial("two", measure)]
-    stand_in = Experiment("sizes", lambda *_: steps, lambda _, figure: figure.add_subplot(), claims, needs_gpu=False)
-    monkeypatch.setitem(EXPERIMENTS, "sizes", stand_in)
+    monkeypatch.setitem(TABLES, "sizes", lambda _: [Step("one", measure), Step("two", measure, is_brief=True)])
     return queue
 
 
@@ -55,26 +51,51 @@ def rows_of(path):
 
 
 def test_an_interrupted_run_resumes_where_it_stopped(run, outcomes, tmp_path):
-    outcomes += [1.0, KeyboardInterrupt(), 1.25]
+    outcomes += [1.2, KeyboardInterrupt(), 1.25]
     assert run("sizes")[0] == 130
     status, out, _ = run("sizes")
-    assert status == 0 and not outcomes and "1.25  the best: at least 1.1" in out
-    assert out.endswith("1 held, 0 failed, 1 not measured.\n")
+    assert status == 0 and not outcomes and "1.25  speed-up of two, at least 1.1" in out
+    assert out.endswith("2 held, 0 failed, 2 not measured.\n")
     rows = rows_of(tmp_path / "sizes.csv")
-    assert [(row["step"], row["speedup"]) for row in rows] == [("one", "1.0"), ("two", "1.25")]
+    assert [(row["step"], row["speedup"]) for row in rows] == [("one", "1.2"), ("two", "1.25")]
     assert {"device", "driver", "cublas", "nvrtc", "power_limit_w"} <= rows[0].keys() and rows[0]["commit"] == "first"
     assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_claim_that_fails_fails_the_run(run, outcomes):
-    outcomes += [1.0, 1.09]
+@pytest.mark.parametrize("figure", [1.09, float("nan")])
+def test_a_claim_that_fails_fails_the_run(run, outcomes, figure):
+    outcomes += [figure, 1.2]
     for arguments in ([], ["--report-only"]):
         status, out, _ = run("sizes", *arguments)
         assert status == 1 and "FAILS" in out
 
 
+@pytest.mark.parametrize(("again", "status"), [([1.3, 1.0, 1.2], 0), ([1.3, 1.0, 1.05], 1)])
+def test_a_brief_race_that_misses_counts_by_the_median_of_three_more(run, outcomes, tmp_path, again, status):
+    outcomes += [1.2, 0.9, *again]
+    assert run("sizes")[0] == status and float(rows_of(tmp_path / "sizes.csv")[1]["speedup"]) == again[-1]
+
+
+@pytest.mark.parametrize(
+    ("change", "verdicts"),
+    [
+        ({}, [True, True]),
+        ({"speedup": "1.89"}, [False, True]),
+        ({"rel_error": "3e-6"}, [True, False]),
+        ({"speedup": "1.2", "device": "H200"}, [True, True]),
+        ({"speedup": "0.9", "device": "H200"}, [False, True]),
+        ({"speedup": "1.2", "rel_error": "1", "run": "first"}, [True, None]),
+    ],
+    ids=str,
+)
+def test_limits_come_from_another_run_and_for_speeds_from_the_same_card(change, verdicts):
+    published = [ROW | {"run": "first", "speedup": "2", "rel_error": "1e-6"}]
+    row = ROW | {"speedup": "1.91", "least_speedup": "0.95", "rel_error": "1.9e-6"} | change
+    assert [claim.holds for claim in claims.claims(row, published)] == verdicts
+
+
 def test_results_of_two_commits_are_never_mixed(run, outcomes, tmp_path):
-    outcomes += [1.0, KeyboardInterrupt()]
+    outcomes += [1.2, KeyboardInterrupt()]
     run("sizes")
     before = (tmp_path / "sizes.csv").read_bytes()
     status, _, err = run("sizes", commit="second")
@@ -88,60 +109,39 @@ def test_a_foreign_file_is_left_alone_and_an_empty_folder_is_no_success(run, out
     assert (tmp_path / "sizes.csv").read_text() == "mine\n1\n"
 
 
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "structure"])  # that run did not have it
-def test_the_published_run_keeps_every_claim_and_the_manual_gives_its_figures(name):
-    rows, first = rows_of(DOCS / f"results/{name}.csv"), rows_of(DOCS / "results/sizes.csv")[0]
-    assert {(row["device"], row["commit"], row["scale"]) for row in rows} == {
-        (first["device"], first["commit"], "full")
-    }
-    claims = list(EXPERIMENTS[name].claims(rows))
-    assert claims and [claim for claim in claims if not claim.holds] == []
-    in_manual = set(map(float, re.findall(r"\d+(?:\.\d+)?", (DOCS / "performance.md").read_text())))
-    assert {float(x) for claim in claims for x in re.findall(r"published as (.*)", claim.text)} <= in_manual
-
-
-def test_the_error_study_sees_errors_grow_with_the_level(run, tmp_path):
-    assert run("errors", "--scale=tiny")[0] == 0
-    rows = [row for row in rows_of(tmp_path / "errors.csv") if row["dtype"] == "bf16" and row["method"] != "cuBLAS"]
-    classical, one, two = (float(row["rel_error"]) for row in rows)
-    assert classical == pytest.approx(1.66e-3, rel=0.05) and 3 * classical < one < two / 2
-    assert not any("residue" in row["kernel"] for row in rows_of(tmp_path / "errors.csv"))
-
-
 def test_only_the_chosen_dtypes_are_measured(run, monkeypatch, tmp_path):
-    steps = [Trial(dtype.name, lambda: [{"speedup": 1}], dtype=dtype) for dtype in FLOATS]
-    stand_in = Experiment("sizes", lambda *_: steps, lambda _, figure: None, lambda _: [], needs_gpu=False)
-    monkeypatch.setitem(EXPERIMENTS, "sizes", stand_in)
+    steps = [Step(dtype.name, lambda: [{"label": "default", "speedup": 1}], dtype=dtype) for dtype in FLOATS]
+    monkeypatch.setitem(TABLES, "sizes", lambda _: steps)
     run("sizes", "--dtype=f32", "--dtype=double")
     assert [row["step"] for row in rows_of(tmp_path / "sizes.csv")] == ["f32", "f64"]
 
 
-@pytest.mark.parametrize(
-    ("has_gpu", "names", "measures_errors"), [(True, [], False), (True, ["sizes", "errors"], True), (False, [], True)]
-)
-def test_the_quick_scale_keeps_what_is_named_or_all_that_can_run(run, monkeypatch, has_gpu, names, measures_errors):
-    measured = []
-    monkeypatch.setattr(main, "present_device", lambda: object() if has_gpu else None)
-    monkeypatch.setattr(main, "describe_machine", lambda _: {})
-    monkeypatch.setattr(main, "_measure", lambda experiments, *_: measured.extend(each.name for each in experiments))
-    run(*names, "--scale=quick")
-    assert "sizes" in measured and ("errors" in measured) == measures_errors
-    assert list(EXPERIMENTS["errors"].steps(Scale.QUICK, None))
+def test_a_wrong_product_fails_its_race(run, monkeypatch):
+    monkeypatch.setitem(TABLES, "sizes", lambda setting: races.race_steps([races.Race(F32, (4096,) * 3)], setting))
+    monkeypatch.setattr(races.subcuber, "matmul", lambda a, b, c: c.copy_(a @ b * 1.001))
+    status, out, _ = run("sizes", "--scale=tiny")
+    assert status == 1 and re.search(r"FAILS .* share of an element's bound", out)
 
 
-@pytest.mark.parametrize("name", [name for name, experiment in EXPERIMENTS.items() if name != "compile_time"])
-def test_every_step_can_be_planned_and_has_a_dtype(fake_gpu, name):
-    steps = list(EXPERIMENTS[name].steps(Scale.TINY, get_device()))
-    assert steps and all(step.dtype for step in steps)
-    kernels = [build.kernel for step in steps for build in step.builds]
-    if name in ("errors", "schedules", "breakdown"):
-        assert kernels and not any(kernel.guard for kernel in kernels)
-    if name == "levels":
-        assert {(kernel.level, (kernel.encoding is RESIDUES)) for kernel in kernels} == set(
-            product((0, 1, 2), (False, True))
-        )
-    if name == "random_shapes":
-        wide = [kernel for kernel in kernels if kernel.dtype.size > 2]
-        assert {kernel.accuracy for kernel in wide} == {"element"} and any(
-            (kernel.encoding is RESIDUES) for kernel in wide
-        )
+def test_the_error_study_sees_errors_grow_with_the_level_and_with_no_guard(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Setting, "side", lambda *_: 1024)  # a tiny product would lie in one block
+    assert run("errors", "--scale=tiny", "--dtype=bf16")[0] == 0
+    rows = rows_of(tmp_path / "errors.csv")
+    guarded, one, two, uneven_guarded, uneven, _ = (float(row["rel_error"]) for row in rows)
+    classical = float(rows[0]["cublas_error"])
+    assert classical == pytest.approx(1.66e-3, rel=0.1) and 3 * classical < one < two / 2
+    assert uneven > 10 * uneven_guarded and uneven_guarded < 2 * guarded
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_step_can_be_planned_and_has_a_name_of_its_own(fake_gpu, name):
+    full, quick = ([step.name for step in TABLES[name](Setting(get_device(), is_quick))] for is_quick in (False, True))
+    assert full and len(set(full)) == len(full) and set(quick) <= set(full)
+
+
+@pytest.mark.parametrize("path", sorted(DOCS.glob("results/*.csv")), ids=lambda path: path.stem)
+def test_the_published_run_keeps_its_own_limits_and_the_manual_gives_its_speeds(path):
+    rows, manual = rows_of(path), (DOCS / "performance.md").read_text()
+    assert path.stem in TABLES and len({(row["device"], row["commit"]) for row in rows}) == 1
+    assert [(row["step"], claim) for row in rows for claim in claims.claims(row, []) if claim.holds is False] == []
+    assert [row["step"] for row in rows if row.get("speedup") and f"{float(row['speedup']):.2f}" not in manual] == []

@@ -1,22 +1,20 @@
-"""Times default calls of every kind against the arrays' own library, and fails if any is slower than is promised.
+"""Seeded default calls of every kind, most of which no kernel wins, against the arrays' own library."""
 
-    python scripts/library_parity.py [--seed N] [--calls N]
-
-Floating-point calls may take 1.05 times the library's time plus 40 us, and integer ones twice CuPy's plus the same.
-"""
-
+import importlib.util
 import math
 import random
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import click
 
 import subcuber
+from scripts.evaluate.step import Row, Setting, Step
 from subcuber.runtime.arrays.base import Shape
+from subcuber.spec.dtypes import dtype_named
 
 FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 INTEGERS = ("int32", "int64")
@@ -109,21 +107,21 @@ def operands(case: SweepCall, fill: Callable[[Shape], Any]) -> tuple[Any, Any]:
     return a.conj() if case.a.is_conjugated else a, b.conj() if case.b.is_conjugated else b
 
 
-def measure(case: SweepCall) -> tuple[float, float]:
+def _seconds(case: SweepCall) -> tuple[float, float]:
     """The library's seconds for a call and ours, by the host's clock. Raises if the results differ."""
-    import cupy
     import torch
+
+    library = importlib.import_module(case.library)
 
     def fill(shape: Shape) -> Any:
         dtype = getattr(torch, case.dtype)
         if case.dtype in INTEGERS:
-            return cupy.from_dlpack(torch.randint(-(2**31), 2**31 - 1, shape, dtype=dtype, device="cuda"))
+            return library.from_dlpack(torch.randint(-(2**31), 2**31 - 1, shape, dtype=dtype, device="cuda"))
         values = torch.randn(shape, dtype=dtype, device="cuda") / 16
-        return values if case.library == "torch" else cupy.from_dlpack(values)
+        return values if case.library == "torch" else library.from_dlpack(values)
 
     a, b = operands(case, fill)
-    own: Any = torch.matmul if case.library == "torch" else cupy.matmul
-    expected = own(a, b)
+    expected = library.matmul(a, b)
     options = {"out": 0 * expected} if case.has_out else {}
     error = abs(subcuber.matmul(a, b, **options) - expected).max() if case.dtype not in INTEGERS else 0
     tolerance = 0.05 * max(float(abs(expected).max()), math.sqrt(a.shape[-1]) / 256)
@@ -140,30 +138,22 @@ def measure(case: SweepCall) -> tuple[float, float]:
         torch.cuda.synchronize()
         return (time.perf_counter() - start) / calls
 
-    functions = (own, subcuber.matmul)
+    functions = (library.matmul, subcuber.matmul)
     counts = [math.ceil(TURN_SECONDS / seconds(function, 1)) for function in functions]
     rounds = [list(map(seconds, functions, counts)) for _ in range(ROUNDS if min(counts) > 1 else 3)]
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
     return theirs, ours
 
 
-def report(case: SweepCall) -> bool:
-    """Prints the case's times, and tells whether they keep the promise."""
-    theirs, ours = measure(case)
-    holds = ours <= (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
-    print(f"{'ok  ' if holds else 'SLOW'} {1e6 * theirs:10.1f} us {1e6 * ours:10.1f} us  {case}", flush=True)
-    return holds
+def sweep_steps(setting: Setting) -> Iterator[Step]:
+    if setting.is_timed and not setting.is_quick:
+        every = [*cases(0, 200, FLOATS), *cases(1, 50, INTEGERS)]
+        for case in (case for case in every if importlib.util.find_spec(case.library)):
+            yield Step(str(case), partial(_rows, case), dtype=dtype_named(case.dtype), is_brief=True)
 
 
-@click.command()
-@click.option("--seed", default=0)
-@click.option("--calls", default=200, help="Of floating-point types. A quarter as many multiply integers.")
-def main(seed: int, calls: int) -> None:
-    """Prints the library's time and ours, for each call."""
-    verdicts = [report(case) for case in (*cases(seed, calls, FLOATS), *cases(seed + 1, calls // 4, INTEGERS))]
-    print(f"{sum(verdicts)} of {len(verdicts)} calls keep the promise")
-    sys.exit(not all(verdicts))
-
-
-if __name__ == "__main__":
-    main()
+def _rows(case: SweepCall) -> list[Row]:
+    """A call may take 1.05 times the library's time, or twice CuPy's on integers, and a little more on the host."""
+    theirs, ours = _seconds(case)
+    allowed = (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
+    return [{"label": "default", "speedup": theirs / ours, "least_speedup": theirs / allowed, "median_ms": 1e3 * ours}]

@@ -1,4 +1,4 @@
-"""Operands as scientific programs and training runs have them. Each pair is made from two square normal matrices."""
+"""Operands as programs have them, and hostile ones. Each pair is made from two normal matrices."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,13 @@ import torch
 from torch import Tensor
 
 Pair = tuple[Tensor, Tensor]
+
+
+def normal(dtype: torch.dtype, place: str, *shape: int) -> Tensor:
+    """Integers are small enough that no sum wraps around."""
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(shape, dtype=dtype, device=place)
+    return torch.randint(-512, 512, shape, dtype=dtype, device=place)
 
 
 def _identity(like: Tensor) -> Tensor:
@@ -81,6 +88,23 @@ def _short_kernel(a: Tensor) -> Tensor:
     return _kernel_matrix(a, len(a), 2, 0.02)
 
 
+def _chessboards(a: Tensor, b: Tensor) -> Pair:
+    """Half of C's elements have only terms that are 2^-40 of their lines' sizes, and no scales along k help."""
+    for each in (a, b):
+        each[::2, ::2] *= 2.0**-40
+        each[1::2, 1::2] *= 2.0**-40
+    return a, b
+
+
+def _one_hostile_row(a: Tensor, b: Tensor) -> Pair:
+    a[3, :12] *= 2.0**40
+    return a, b
+
+
+def _uneven_rows(a: Tensor, b: Tensor) -> Pair:
+    return a * 1000 ** torch.rand_like(a[:, :1]), b / len(b) ** 0.5
+
+
 STRUCTURED: dict[str, Callable[[Tensor, Tensor], Pair]] = {
     "normal": lambda a, b: (a, b),
     "identity by normal": lambda a, b: (_identity(a), b),
@@ -101,3 +125,4 @@ STRUCTURED: dict[str, Callable[[Tensor, Tensor], Pair]] = {
     "short Gaussian kernel by normal": lambda a, b: (_short_kernel(a), b),
     "short Gaussian kernel squared": lambda a, _: (kernel := _short_kernel(a), kernel.clone()),
 }
+OPERANDS = STRUCTURED | {"chessboard": _chessboards, "one hostile row": _one_hostile_row, "uneven rows": _uneven_rows}

@@ -1,1 +1,0 @@
-"""The experiments that time or check single products."""

@@ -1,1 +1,0 @@
-"""The experiments that time whole programs, and those programs."""

@@ -1,0 +1,94 @@
+"""Times the whole programs by the host's clock: alone, after `convert`, and under `subcuber run`.
+
+Run as a module, it is the process that times them.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import torch
+
+import subcuber.torch
+from scripts.evaluate.programs import PROGRAMS, Program
+from scripts.evaluate.step import Row, Setting, Step
+
+ALONE, CONVERTED, UNDER_RUN = "alone", "convert", "subcuber run"
+QUICK = ("f32 language model, training", "f32 similarity search", "f64 polar decomposition")
+TIMED_STEPS, SAMPLES = 3, 4096
+LEAST_SPEEDUP, TOLERANCE = 0.85, 0.15  # hosts differ more than cards do
+
+
+def program_steps(setting: Setting) -> Iterator[Step]:
+    yield Step("programs", partial(_measure, QUICK if setting.is_quick else list(PROGRAMS), setting))
+
+
+def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
+    results: dict[str, dict[str, Any]] = {}
+    for prefix, way in (([], ALONE), ([sys.executable, "-m", "subcuber", "run", "--"], UNDER_RUN)):
+        with tempfile.NamedTemporaryFile() as file:
+            arguments = json.dumps([file.name, way, names, setting.is_tiny, "cuda" if setting.device else "cpu"])
+            if subprocess.run(
+                [*prefix, sys.executable, "-m", __name__, arguments], cwd=Path(__file__).parents[2]
+            ).returncode:
+                raise click.ClickException(f"the programs failed ({way})")
+            for name, ways in json.loads(Path(file.name).read_text()).items():
+                results.setdefault(name, {}).update(ways)
+    rows: list[Row] = []
+    for name, ways in results.items():
+        seconds_alone, expected = ways.pop(ALONE)
+        for way, (seconds, sample) in ways.items():
+            x, y = torch.tensor([expected, sample], dtype=torch.float64)
+            rows.append(
+                {
+                    "label": f"{name}, converted" if way == CONVERTED else name,
+                    "speedup": seconds_alone / seconds if setting.is_timed else None,
+                }
+                | {"least_speedup": LEAST_SPEEDUP, "tolerance": TOLERANCE, "median_ms": 1e3 * seconds}
+                | {"distance": float((x - y).norm() / x.norm()), "most_distance": 1e-4 if "f32" in name else 1e-11}
+            )
+    return rows
+
+
+def _timed(program: Program) -> tuple[float, list[float]]:
+    """The median time of a step after the first, which compiles, and some of the last one's result."""
+    wait, seconds = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None, []
+    for _ in range(1 + TIMED_STEPS):
+        wait()
+        start, result = time.perf_counter(), program.step()
+        wait()
+        seconds.append(time.perf_counter() - start)
+    numbers = (torch.view_as_real(result) if result.is_complex() else result).flatten()
+    largest = numbers.abs().max()  # of a sparse result, the samples may all be 0
+    return statistics.median(seconds[1:]), [float(largest), *numbers[:: len(numbers) // SAMPLES | 1].tolist()]
+
+
+def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: str) -> None:
+    torch.set_default_device(place)
+    results = {}
+    for name in names:
+        torch.manual_seed(0)
+        try:
+            program = PROGRAMS[name](Setting(None, is_tiny=is_tiny).side)
+        except ModuleNotFoundError as missing:
+            click.echo(f"{name}: skipped, since {missing.name} is not installed", err=True)
+            continue
+        results[name] = {way: _timed(program)}
+        if way == ALONE and program.model:
+            subcuber.torch.convert(program.model)
+            results[name][CONVERTED] = _timed(program)
+        del program
+        torch.cuda.empty_cache()
+    Path(file).write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    _time_all(*json.loads(sys.argv[1]))
