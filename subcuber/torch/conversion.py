@@ -13,6 +13,7 @@ from torch import nn
 from subcuber.calls.options import SchemeLike
 from subcuber.errors import OperandError
 from subcuber.torch.linear import Linear, layer_options
+from subcuber.torch.precompile import expect
 
 Model = TypeVar("Model", bound=nn.Module)
 Kinds = dict[type[nn.Module], type[nn.Module]]  # our class for each stock one
@@ -64,7 +65,9 @@ def convert(
         ours, kept = kinds[type(layer)], _kept_forwards(layer)
         layer.__class__ = ours
         vars(layer).update({key: MethodType(ours.forward, layer) for key in kept}, _options=options)
-        logger.info("converted %s (%d -> %d)", name or "the model", *_features(layer))
+        inputs, outputs = _features(layer)
+        expect(inputs, outputs, ours is not Linear, any(each.requires_grad for each in layer.parameters()))
+        logger.info("converted %s (%d -> %d)", name or "the model", inputs, outputs)
 
     counts = Counter(obstacles.values())
     logger.info("converted %d of %d linear layers", counts[None], len(layers))

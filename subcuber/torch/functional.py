@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _is_tracing
+from torch._C import DisableTorchFunction, _is_torch_function_mode_enabled, _is_tracing
 from torch._subclasses import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
@@ -54,8 +54,12 @@ def conv1d(input: Tensor, weight: Tensor, bias: Tensor, options: tuple[Any, ...]
 
 def _is_small(input: Tensor, weight: Tensor, outputs_axis: int, options: tuple[Any, ...]) -> bool:
     """A small model is bound by the host, so it gets a test that takes a fraction of a microsecond."""
-    is_usual = options == USUAL_OPTIONS and type(input) is Tensor and not (is_dynamo_compiling() or _is_tracing())
-    return is_usual and input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
+    if options != USUAL_OPTIONS or type(input) is not Tensor or is_dynamo_compiling() or _is_tracing():
+        return False
+    if not _is_torch_function_mode_enabled():
+        return input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
+    with DisableTorchFunction():
+        return input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
 
 
 def _product(

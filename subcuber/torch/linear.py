@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from subcuber.calls.options import SchemeLike, make_request
 from subcuber.torch.functional import linear
@@ -12,6 +13,7 @@ from subcuber.torch.options import OpOptions, op_options
 # `torch.fx` then records one call, which decides when it runs.
 torch.fx.wrap("linear")
 
+PARAMETERS = {"weight", "bias"}  # pruning and parametrizations put others in their place
 RELEASED_OPTIONS = 5  # release 0.1.0 kept the level, max_level, scheme, kernel and scaling as they were passed
 
 
@@ -42,6 +44,11 @@ class Linear(nn.Linear):
         )
 
     def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a branch of this form)
+            # A module's attributes are slow to find. Going around that pays for our own checks in a small model.
+            if type(input) is Tensor and not is_dynamo_compiling() and self._parameters.keys() == PARAMETERS:
+                own: Any = self._parameters
+                return linear(input, own["weight"], own["bias"], self._options)
         return linear(input, self.weight, self.bias, self._options)
 
     def extra_repr(self) -> str:

@@ -1,4 +1,4 @@
-"""Compiles the kernels of a layer's training step side by side, when its forward pass first needs one."""
+"""Compiles the kernels of a training step side by side, when its forward pass first needs one."""
 
 import math
 from contextlib import suppress
@@ -17,6 +17,14 @@ from subcuber.spec import Problem
 from subcuber.torch.autocast import autocast_dtype
 from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, profile_of, should_offload, with_settings
 from subcuber.torch.options import OpOptions
+
+# Of layers that were converted and may not have run yet: the arguments of `_products` after m.
+_expected: set[tuple[int, int, bool, bool]] = set()
+
+
+def expect(inputs: int, outputs: int, by_rows: bool, trains_matrix: bool) -> None:
+    """The next layer to compile takes this one's kernels along, as they would be for its own number of rows."""
+    _expected.add((inputs, outputs, by_rows, trains_matrix))
 
 
 def precompile(input: Tensor, matrix: Tensor, options: tuple[Any, ...]) -> None:
@@ -42,10 +50,11 @@ def _compile_step(
 ) -> None:
     if (profile := profile_of(device)) is None:
         return
-    options, builds = OpOptions(*fields), set()
+    options, builds, others = OpOptions(*fields), set(), _expected.copy()
+    _expected.difference_update(others)
     with suppress(SubcuberError):  # the product that needs a kernel reports its error, or goes to cuBLAS
         request = with_settings(options, device, dtype, coarse).request()
-        for sizes in _products(*layer):
+        for sizes in (each for own in (layer[1:], *others) for each in _products(layer[0], *own)):
             if 0 not in sizes and should_offload(device, dtype, sizes, options, coarse):
                 problem = Problem.dense(TORCH_DTYPES[dtype], *sizes)
                 if kernel := next(candidates(problem, profile, request)).kernel:

@@ -7,6 +7,7 @@ import pytest
 import torch
 from api.support import generated_kernels, levels_of
 from torch import nn
+from torch.nn.utils import parametrize, prune
 
 import subcuber
 from subcuber.spec.precision import Accuracy
@@ -22,6 +23,21 @@ def layer_pair(tensor, bias=True):
     reference = nn.Linear(24, 56, bias, dtype=torch.float64)
     reference.load_state_dict(layer.state_dict())
     return layer, reference
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+        lambda layer: parametrize.register_parametrization(layer, "bias", nn.Tanh()),
+    ],
+    ids=["pruned", "parametrized"],
+)
+def test_a_layer_multiplies_by_what_has_taken_a_parameters_place(change):
+    layer, x = Linear(8, 4), torch.randn(3, 8)
+    before = layer(x)
+    change(layer)
+    assert torch.equal(layer(x), nn.Linear.forward(layer, x)) and not torch.equal(layer(x), before)
 
 
 def assert_same(actual, expected):

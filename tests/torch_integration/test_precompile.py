@@ -8,7 +8,7 @@ from subcuber.calls import launchers, plan_cache
 from subcuber.choice.chooser import candidates
 from subcuber.errors import ToolchainError
 from subcuber.spec.profile import H100
-from subcuber.torch import Linear, offload, precompile
+from subcuber.torch import Linear, convert, offload, precompile
 from subcuber.torch.functional import conv1d, linear
 from subcuber.torch.linear import layer_options
 
@@ -22,6 +22,7 @@ def compiles(monkeypatch):
     def forget():
         for cached in (precompile._compile_step, precompile._compile, offload.kernel_wins, plan_cache.plan_call):
             cached.cache_clear()
+        precompile._expected.clear()
 
     waits = []
     for module in (offload, precompile):
@@ -59,6 +60,15 @@ def test_an_mlp_waits_once_for_its_kernels_and_their_fallbacks(compiles):
         precompile.precompile(x, weight.mT, options)
     (plans,) = compiles
     assert sorted(plan.kernel.variant.is_fallback for plan in plans) == [False] * 3 + [True] * 3
+
+
+def test_a_converted_model_compiles_the_kernels_of_all_its_layers_at_its_first(compiles):
+    model = convert(nn.Sequential(nn.Linear(1024, 4096, device="meta"), nn.Linear(4096, 256, device="meta")))
+    for layer in model:
+        x = torch.empty(4096, layer.in_features, device="meta")
+        precompile.precompile(x, layer.weight.mT, layer._options)
+    first, second = ({(plan.kernel, plan.layouts) for plan in plans} for plans in compiles)
+    assert second < first
 
 
 def test_inference_and_tracers_compile_nothing_ahead(compiles):
