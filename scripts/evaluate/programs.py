@@ -18,6 +18,7 @@ HEADS = 16
 class Program(NamedTuple):
     step: Callable[[], Tensor]
     model: nn.Module | None = None  # for `convert`
+    timed_steps: int = 3
 
 
 class _Block(nn.Module):
@@ -57,14 +58,13 @@ def _inference(side: Side) -> Program:
     """Each batch has a length that none before it had. Earlier tokens do not see later ones, so the steps agree."""
     model, lengths = _language_model(side(32000), side(1024))[:-1], itertools.count(side(192))
     tokens = torch.randint(side(32000), (16, 1024))
-    return Program(
-        torch.no_grad()(lambda: torch.cat([model(tokens[:, : next(lengths)])[:, 3] for _ in range(4)])), model
-    )
+    step = torch.no_grad()(lambda: torch.cat([model(tokens[:, : next(lengths)])[:, 3] for _ in range(4)]))
+    return Program(step, model, timed_steps=7)
 
 
 def _small_model(side: Side) -> Program:
     model, x = nn.Sequential(nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256)), randn(side(1024), 1, 256)
-    return Program(torch.no_grad()(lambda: torch.cat([model(each) for each in x])), model)
+    return Program(torch.no_grad()(lambda: torch.cat([model(each) for each in x])), model, timed_steps=7)
 
 
 def _search(side: Side) -> Program:

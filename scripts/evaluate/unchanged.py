@@ -23,7 +23,7 @@ from scripts.evaluate.step import Row, Setting, Step
 
 ALONE, CONVERTED, UNDER_RUN = "alone", "convert", "subcuber run"
 QUICK = ("f32 language model, training", "f32 similarity search", "f64 polar decomposition")
-TIMED_STEPS, SAMPLES = 3, 4096
+SAMPLES = 4096
 LEAST_SPEEDUP, TOLERANCE = 0.85, 0.15  # hosts differ more than cards do
 
 
@@ -61,7 +61,7 @@ def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
 def _timed(program: Program) -> tuple[float, list[float]]:
     """The median time of a step after the first, which compiles, and some of the last one's result."""
     wait, seconds = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None, []
-    for _ in range(1 + TIMED_STEPS):
+    for _ in range(1 + program.timed_steps):
         wait()
         start, result = time.perf_counter(), program.step()
         wait()
@@ -74,15 +74,19 @@ def _timed(program: Program) -> tuple[float, list[float]]:
 def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: str) -> None:
     torch.set_default_device(place)
     results = {}
-    for name in names:
+
+    def started(name: str) -> Program:
         torch.manual_seed(0)
+        return PROGRAMS[name](Setting(None, is_tiny=is_tiny).side)
+
+    for name in names:
         try:
-            program = PROGRAMS[name](Setting(None, is_tiny=is_tiny).side)
+            program = started(name)
         except ModuleNotFoundError as missing:
             click.echo(f"{name}: skipped, since {missing.name} is not installed", err=True)
             continue
         results[name] = {way: _timed(program)}
-        if way == ALONE and program.model:
+        if way == ALONE and program.model and (program := started(name)).model:
             subcuber.torch.convert(program.model)
             results[name][CONVERTED] = _timed(program)
         del program
