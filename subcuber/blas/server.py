@@ -16,6 +16,16 @@ PRODUCT, MODULE, STATS = b"p", b"m", b"t"
 CREDENTIALS = struct.Struct("iII")  # process, user and group
 
 
+def warm_up() -> None:
+    """Loads what the first reply needs. That takes about a second, in which the command is usually starting too."""
+    import subcuber.blas.replies
+    import subcuber.runtime.compiling.build  # noqa: F401
+    from subcuber.runtime.compiling.toolchain import find_toolchain
+
+    with suppress(SubcuberError):  # that reply reports it
+        assert find_toolchain().digest
+
+
 class Server:
     """The socket is abstract, so it leaves no file behind. Each end checks that the other is the same user's."""
 
@@ -35,7 +45,7 @@ class Server:
         self._socket.close()
 
     def reply(self, request: wire.PlanRequest) -> wire.PlanReply:
-        from subcuber.blas.replies import reply_to  # slow to load, and many commands never ask
+        from subcuber.blas.replies import reply_to  # slow to load
 
         try:
             return reply_to(request, self.max_workspace, self.modules)

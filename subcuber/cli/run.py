@@ -1,5 +1,6 @@
 """`subcuber run`."""
 
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,7 +26,7 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
     from subcuber.blas.command import end_as, given_environment, run_to_end
     from subcuber.blas.preloading import has_gpu, preloading
     from subcuber.blas.report import report_lines
-    from subcuber.blas.server import Server
+    from subcuber.blas.server import Server, warm_up
     from subcuber.blas.stats import Stats
 
     environment, server = given_environment(), Server(max_workspace, Stats() if report else None)
@@ -36,9 +37,15 @@ def run(report: bool, max_workspace: int | None, command: tuple[str, ...]) -> No
         except ToolchainError as error:
             _say([f"subcuber: warning: the command runs on cuBLAS alone: {error}"])
             is_preloaded = False
+
+    def serve() -> None:
+        server.start()
+        if is_preloaded:
+            threading.Thread(target=warm_up, daemon=True).start()
+
     start = time.perf_counter()
     try:
-        status = run_to_end(command, environment, server.start)
+        status = run_to_end(command, environment, serve)
     except OSError as error:
         _say([f"subcuber: cannot run {command[0]!r}: {error.strerror if command[0] else 'it has no name'}"])
         end_as(NOT_FOUND if isinstance(error, FileNotFoundError) or not command[0] else NOT_EXECUTABLE)

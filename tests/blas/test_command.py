@@ -117,3 +117,10 @@ def test_the_command_does_not_outlive_a_killed_run():
         assert job.stdout.readline() == b"ready\n"
         job.kill()
         assert job.stdout.read() == b""
+
+
+def test_the_planner_is_loaded_before_the_command_asks_for_anything(with_gpu, tmp_path):
+    wait = "for _ in $(seq 600); do grep -q 'blas[.]replies' imports && exit; sleep 0.1; done; exit 1"
+    with (tmp_path / "imports").open("w") as log:
+        command = [sys.executable, "-X", "importtime", *RUN[1:], "sh", "-c", wait]
+        assert subprocess.run(command, env=with_gpu, cwd=tmp_path, stderr=log).returncode == 0
