@@ -40,26 +40,26 @@ if torch.distributed.is_available():
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
     """`options` are the fields of OpOptions. PyTorch gets whatever the op does not take, mistakes included."""
-    if _is_small(input, weight, 0, options) or (result := _product(input, weight, bias, options, False)) is None:
+    if is_small(input, weight.size(0), options) or (result := _product(input, weight, bias, options, False)) is None:
         return functional.linear(input, weight, bias)
     return result
 
 
 def conv1d(input: Tensor, weight: Tensor, bias: Tensor, options: tuple[Any, ...]) -> Tensor:
     """The same for a weight with a row for each input, which its own layer gives to `torch.addmm`."""
-    if _is_small(input, weight, -1, options) or (result := _product(input, weight, bias, options, True)) is None:
+    if is_small(input, weight.size(-1), options) or (result := _product(input, weight, bias, options, True)) is None:
         return torch.addmm(bias, input.view(-1, input.size(-1)), weight).view(*input.shape[:-1], weight.size(1))
     return result
 
 
-def _is_small(input: Tensor, weight: Tensor, outputs_axis: int, options: tuple[Any, ...]) -> bool:
+def is_small(input: Tensor, outputs: int, options: tuple[Any, ...]) -> bool:
     """A small model is bound by the host, so it gets a test that takes a fraction of a microsecond."""
     if options != USUAL_OPTIONS or type(input) is not Tensor or is_dynamo_compiling() or _is_tracing():
         return False
     if not _is_torch_function_mode_enabled():
-        return input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
+        return input.numel() * outputs < LEAST_MULTIPLICATIONS
     with DisableTorchFunction():
-        return input.numel() * weight.size(outputs_axis) < LEAST_MULTIPLICATIONS
+        return input.numel() * outputs < LEAST_MULTIPLICATIONS
 
 
 def _product(
@@ -71,7 +71,7 @@ def _product(
             return None
         matrix = _cast(weight)
         return _by_op(input, matrix if by_rows else matrix.t(), bias, options)  # ONNX cannot translate a traced `mT`
-    with torch._C.DisableTorchFunction():  # a default device would otherwise take each attribute through Python
+    with DisableTorchFunction():  # a default device would otherwise take each attribute through Python
         if not _is_ours(input, weight.mT if by_rows else weight, bias, options):
             return None
         matrix = weight if by_rows else weight.t()

@@ -4,16 +4,15 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.compiler import is_dynamo_compiling
+from torch.nn import functional
 
 from subcuber.calls.options import SchemeLike, make_request
-from subcuber.torch.functional import linear
+from subcuber.torch.functional import is_small, linear
 from subcuber.torch.options import OpOptions, op_options
 
 # `torch.fx` then records one call, which decides when it runs.
 torch.fx.wrap("linear")
 
-PARAMETERS = {"weight", "bias"}  # pruning and parametrizations put others in their place
 RELEASED_OPTIONS = 5  # release 0.1.0 kept the level, max_level, scheme, kernel and scaling as they were passed
 
 
@@ -45,10 +44,11 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a branch of this form)
-            # A module's attributes are slow to find. Going around that pays for our own checks in a small model.
-            if type(input) is Tensor and not is_dynamo_compiling() and self._parameters.keys() == PARAMETERS:
+            if is_small(input, self.out_features, self._options):
+                # Finding these directly saves the time of that test. Pruning and parametrizations move them elsewhere.
                 own: Any = self._parameters
-                return linear(input, own["weight"], own["bias"], self._options)
+                if "weight" in own and "bias" in own:
+                    return functional.linear(input, own["weight"], own["bias"])
         return linear(input, self.weight, self.bias, self._options)
 
     def extra_repr(self) -> str:
