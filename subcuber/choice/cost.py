@@ -69,16 +69,21 @@ def predict_cublas(
     is_tf32 = request.allows_tf32(problem.dtype)
     rates = rates or (profile.rates["tf32"] if is_tf32 else profile.native_rates(problem.dtype))
     rate = rates.cublas_unaligned if Layout.ANY in layouts else rates.cublas
-    m, n = (minimum(round_up(side, CUBLAS_TILE), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
+    m, n = (minimum(_in_cublas_tiles(side), side * CUBLAS_MAX_PADDING) for side in (problem.m, problem.n))
     flops = problem._replace(m=m, n=n).flops * (profile.overheads.f16_lead if problem.dtype is F16 else 1)
     seconds = flops / (rate * profile.multiprocessors)
     if rates.cublas_ramp:
-        whole_tiles = problem._replace(m=round_up(problem.m, CUBLAS_TILE), n=round_up(problem.n, CUBLAS_TILE))
+        whole_tiles = problem._replace(m=_in_cublas_tiles(problem.m), n=_in_cublas_tiles(problem.n))
         seconds += (whole_tiles.flops * (rates.cublas_ramp / (rate * profile.multiprocessors))) ** 0.5
     if not (request.gram and request.mirrors):
         return Cost(products=seconds, launches=profile.overheads.launch)
     storing = problem.result_bytes / (MEASURING_SHARE * profile.memory_rate)
     return Cost(products=maximum(seconds, storing), sums=storing, launches=2 * profile.overheads.launch)
+
+
+def _in_cublas_tiles(side: Number) -> Number:
+    """A thin product gets a tile of half the size."""
+    return where(side > CUBLAS_TILE // 2, round_up(side, CUBLAS_TILE), CUBLAS_TILE // 2)
 
 
 def least_seconds(kernel: Kernel, problem: Problem, profile: Profile) -> Number:
