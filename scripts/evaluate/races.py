@@ -25,6 +25,7 @@ from subcuber.spec import DType, Kernel, Problem
 from subcuber.spec.profile import INTERPRETER
 
 Options = Mapping[str, Any]  # `matmul`'s, and `packed`
+HEAT_MS = 500  # or the first turn would have a cooler card than the others
 LEAST_SPEEDUP, LEAST_ON_ANY_DATA = 0.95, 0.85  # what a default call promises
 
 
@@ -103,7 +104,7 @@ def _measure(entry: Race, kernels: Sequence[Kernel | None], setting: Setting) ->
         if device and setting.is_timed:
             torch.cuda.empty_cache()  # the race has a stream of its own, which cannot reuse this one's workspace
             effort = Effort(
-                heat_ms=0, settle_ms=min(entry.turn_ms / 3, 100), timed_ms=entry.turn_ms, rounds=1, warmup=0
+                heat_ms=HEAT_MS, settle_ms=min(entry.turn_ms / 3, 100), timed_ms=entry.turn_ms, rounds=1, warmup=0
             )
             stock, *own = milliseconds(calls, device, effort)
             for row, time in zip(rows, own, strict=True):
