@@ -1,9 +1,9 @@
 # Needs only Python 3.11 or later: each target first installs what it uses, into a virtual environment.
 #
-#   make run                    race level 0 and one level-1 kernel against cuBLAS
+#   make run                    race the kernel that a default f32 call takes against cuBLAS
 #   make test, make lint
 #   make test-slow              the tests that mostly wait for compilers
-#   make eval-quick, make eval  the experiments of ArtifactEval.md
+#   make eval-quick, make eval  the evaluation of ArtifactEval.md
 #   make, make all              compile every floating-point kernel into build/, and leave build/kernel_runner
 #   make kernel_runner_hopper   one family's kernels; also _ampere and _volta
 #   make no_cuda_declarations   a runner with only cuBLAS and cuBLASLt
@@ -37,8 +37,9 @@ $(FAMILY_RUNNERS): kernel_runner_%: build/kernel_runner_% build/kernel_runner
 
 no_cuda_declarations: build/kernel_runner_no_cuda_declarations
 
+# `explain` ranks the default kernel first. Where it ranks none, the card's first kernel runs.
 run: build/kernel_runner
-	$< --level=1 --kernel_regex="^$$($< --level=1 --list | head -n 1)$$"
+	$< --kernel_regex="^$$({ $(BIN)/subcuber explain; $< --list; } | grep -oE '^(volta|ampere|hopper)_\w+' | sed -n 1p)$$"
 
 test: setup
 	$(PYTEST) -m "not slow"

@@ -3,7 +3,7 @@
 A *line* is a row of A or a column of B. The guard measures every line, scales it by a power of two, and marks those
 that the fast kernel cannot be trusted with. A classical kernel then computes the marked lines of C, or all of C.
 It measures in a launch of its own (derive/guarded.py), or in presum jobs on the side (derive/balanced.py).
-docs/accuracy.md derives the thresholds, and the headers in include/subcuber/guard/ are the device's side.
+docs/internals.md derives the thresholds, and the headers in include/subcuber/guard/ are the device's side.
 """
 
 import math

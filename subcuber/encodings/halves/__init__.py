@@ -1,4 +1,4 @@
-"""Each f32 as the sum of two f16, and three of the four products of those halves. docs/accuracy.md has the bound."""
+"""Each f32 as the sum of two f16, and three of the four products of those halves. docs/internals.md has the bound."""
 
 from subcuber.codegen.code import Code
 from subcuber.encodings.halves.code import HalvesCode

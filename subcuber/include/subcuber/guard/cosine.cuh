@@ -1,4 +1,4 @@
-// When an element of C may be left to the fast kernel. docs/accuracy.md derives these limits.
+// When an element of C may be left to the fast kernel. docs/internals.md derives these limits.
 //
 // The digits that lines lose cost in proportion to their norms, while a classical product's bound is in proportion to
 // the dot product of their magnitudes. So the cosine between the two lines' magnitudes must not be too small.

@@ -1,5 +1,5 @@
 // The guard of halves. While a tile is multiplied it tallies what each line has lost, and it then checks each element
-// before that is stored. docs/accuracy.md derives the check.
+// before that is stored. docs/internals.md derives the check.
 #pragma once
 
 #include <subcuber/core/barriers.cuh>
