@@ -164,21 +164,6 @@ def fastest(device: Device, workloads: Sequence[Workload]) -> int:
     return times.index(min(times))
 
 
-def split_times(
-    device: Device, sequences: Sequence[Sequence[OnStream]], effort: Effort = SUSTAINED
-) -> list[list[float]]:
-    """Each sequence runs over and over, with its parts in order. The result has the median time of each part."""
-    with ExitStack() as cleanup:
-        track = _Track(device, cleanup)
-        totals = [sum(map(track.estimate, parts)) for parts in sequences]
-        laps: list[list[list[tuple[Any, Any]]]] = []
-        for parts, total in zip(sequences, totals, strict=True):
-            settling = math.ceil((effort.settle_ms if laps else effort.heat_ms) / total)
-            count = settling + math.ceil(SWING_MS / total)
-            laps.append([[track.lap(part, 1) for part in parts] for _ in range(count)][settling:])
-        return [[statistics.median(_elapsed(*lap) for lap in part) for part in zip(*own, strict=True)] for own in laps]
-
-
 def estimate_ms(device: Device, workload: Workload) -> float:
     """It times one burst, which is good for sizing a race, and not for quoting."""
     with ExitStack() as cleanup:

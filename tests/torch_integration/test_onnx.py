@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from torch_integration.modules import Calling
 
 import subcuber
 from subcuber.torch.functional import conv1d
@@ -14,15 +15,6 @@ onnx = pytest.importorskip("onnx")
 reference = pytest.importorskip("onnx.reference")
 pytest.importorskip("onnxscript")
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters warn of much that is PyTorch's own
-
-
-class Calling(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def exported(model, x, mode=nullcontext):
