@@ -137,11 +137,13 @@ struct Wgmma {
     const unsigned thread = threadIdx.x - 128;
     auto& tallies = *reinterpret_cast<Tallies*>(pipeline.staging());
     Consumer<Plan> own(tallies.columns, tallies.rows[thread], thread);
-    SUBCUBER_NO_UNROLL for (int left = Tiles::chunks(params), stop = left_at_trial(params);; stop = 0) {
-      SUBCUBER_NO_UNROLL for (; left > stop; --left) add_chunk(params, own, pipeline);
-      if (!left) break;
-      if (own.seems_to_fail(params)) return left;
-    }
+    // A block has at least one chunk. With a test ahead of the loop, the widest tiles would spill registers in it.
+    int left = Tiles::chunks(params);
+    do {
+      do add_chunk(params, own, pipeline);
+      while (--left && left != left_at_trial(params));
+    } while (left && !own.seems_to_fail(params));
+    if (left) return left;
     const bool fails = own.finish(params, item, pipeline.staging() + sizeof(Tallies));
     if constexpr (Plan::kChecks) has_failed = count_in_warpgroup(fails, thread) == 128;
     return 0;
