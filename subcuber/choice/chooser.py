@@ -152,11 +152,10 @@ class _Choice:
         return ranking.fastest(problem, cap, limit, most_bytes)  # the rows that were added have tipped the scale
 
     def _risks_more_than_it_saves(self, best: Candidate) -> bool:
-        problem = self._problem
-        if not (self._has_cublas and self._profile.is_measured and problem.dtype.real.size == 8):
+        is_at_risk = self._problem.dtype.real.size == 8 and best.kernel and best.kernel.guard
+        if not (is_at_risk and self._has_cublas and self._profile.is_measured):
             return False
-        saved = _computed_share(problem) * self._cublas_seconds(*problem.numbers) - best.seconds
-        return bool(best.kernel and best.kernel.guard) and saved < LOST_TO_GUARD_SECONDS
+        return self._rival_seconds(self._problem) - best.seconds < LOST_TO_GUARD_SECONDS
 
     def _limits(self, problem: Problem, cap: int | None) -> tuple[float, float]:
         """The seconds to beat, and the most workspace."""
@@ -167,10 +166,13 @@ class _Choice:
             return math.inf, most_bytes
         profile, share = self._profile, _computed_share(problem)
         if profile.is_measured:
-            cublas = share * self._cublas_seconds(*problem.numbers)
+            cublas = self._rival_seconds(problem)
             return min(cublas / _margin(self._request), cublas - MIN_SAVED_SECONDS), most_bytes
         peak = profile.native_peak(problem.dtype)
         return share * problem.flops / (peak * profile.multiprocessors * PEAK_MARGIN) if peak else 0, most_bytes
+
+    def _rival_seconds(self, problem: Problem) -> float:
+        return _computed_share(problem) * self._cublas_seconds(*problem.numbers)
 
     @cached_property
     def _cublas_seconds(self) -> Callable[..., float]:

@@ -89,7 +89,7 @@ def _in_cublas_tiles(side: Number) -> Number:
 def least_seconds(kernel: Kernel, problem: Problem, profile: Profile) -> Number:
     """No prediction is below this, and it needs no Plan."""
     engine = kernel.engine
-    m, k, n = (math.prod(scheme.dims[axis] for scheme in kernel.schemes) for axis in range(3))
+    m, k, n = kernel.dims
     block = block_extents((m, k, n), engine.granule, without_fringes(kernel, problem))
     area = problem.m * problem.n / (m * n) if engine.skips_padding and m * n > 1 else block.m * block.n
     volume = area * block.k * problem.batch
@@ -153,7 +153,7 @@ def _unskipped_share(geometry: Geometry, traffic: LaunchTraffic) -> Number:
 
 
 def _fringe_seconds(geometry: Geometry, profile: Profile) -> Number:
-    """The repair multiplies in f64, and takes as long for a fringe of one line as for the widest."""
+    """The repair multiplies in f64. Every fringe is costed as the widest."""
     problem = geometry.problem
     rows, cols = fringes(geometry.plan.kernel, problem.m, problem.n)
     per_element = WIDEST_FRINGE * problem.dtype.parts**2 / (FRINGE_SHARE * profile.f64_rate)

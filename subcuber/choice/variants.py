@@ -79,7 +79,7 @@ class Variants:
         # Of the numbers of groups that hold equally many planes at once, only the least is of use.
         most, given = kernel.planes.most_groups, kernel.variant.plane_groups
         self._groups = [given] if given > 1 else sorted({math.ceil(most / held) for held in range(1, most + 1)})
-        self._longest_k = kernel.engine.longest_sum * math.prod(each.dims[1] for each in kernel.schemes)
+        self._longest_k = kernel.engine.longest_sum * kernel.dims[1]
 
     @property
     def is_planned(self) -> bool:

@@ -53,13 +53,13 @@ def block_extents(dims: tuple[int, int, int], granule: Tile, problem: Problem) -
 def fringes(kernel: Kernel, m: Number, n: Number) -> tuple[Number, Number]:
     """How many of C's last rows, and of its last columns, lie past the blocks and are left to the guard's repair."""
 
-    def fringe(side: Number, axis: int, unit: int) -> Number:
-        span = unit * math.prod(scheme.dims[axis] for scheme in kernel.schemes)
+    def fringe(side: Number, span: int) -> Number:
         if not (kernel.guard and kernel.guard.repairs_fringes) or span < LEAST_SAVED_LINES:
             return 0
         return where((side % span <= WIDEST_FRINGE) & (side > LEAST_FRINGED_SIDE), side % span, 0)
 
-    return fringe(m, 0, kernel.engine.granule.m), fringe(n, 2, kernel.engine.granule.n)
+    (down, _, across), granule = kernel.dims, kernel.engine.granule
+    return fringe(m, down * granule.m), fringe(n, across * granule.n)
 
 
 def without_fringes(kernel: Kernel, problem: Problem) -> Problem:

@@ -115,7 +115,7 @@ def floating_guard(kernel: Kernel) -> Guard:
 def fast_time(kernel: Kernel) -> FastTime:
     """It has an H100's rates on every card, so that a kernel's results do not depend on a profile."""
     dtype, planes = kernel.dtype, kernel.planes.total
-    m, k, n = (math.prod(scheme.dims[axis] for scheme in kernel.schemes) for axis in range(3))
+    m, k, n = kernel.dims
     products = planes * math.prod(scheme.rank for scheme in kernel.schemes)
     classical = H100.native_rates(dtype).cublas / dtype.parts**2
     per_byte = classical / 2 * H100.multiprocessors / (STREAMING_SHARE * H100.memory_rate)

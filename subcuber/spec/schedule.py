@@ -1,5 +1,6 @@
 """A Schedule says how a scheme runs. A Kernel is a schedule with its schemes, and with what a call adds to them."""
 
+import math
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -104,6 +105,11 @@ class Kernel:
     @property
     def level(self) -> int:
         return len(self.schemes)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The blocks that its schemes together make along m, k and n. A split of k comes on top."""
+        return tuple(math.prod(scheme.dims[axis] for scheme in self.schemes) for axis in range(3))
 
     @property
     def dtype(self) -> DType:

@@ -49,9 +49,8 @@ class Residues(Encoding):
         contents = f"residues::Contents<Plan, {large.bit_length() - 1}>"
         pairs = PairCheck(limits, partial(_inspect, float(large)), contents, "subcuber/residues/contents.cuh")
         checks = kernel.accuracy is Accuracy.ELEMENT
-        has_fringes = (
-            kernel.schedule.gpu == "hopper" and not kernel.variant.gram
-        )  # only there is the repair fast enough
+        # Only Hopper's repair is fast enough for a fringe.
+        has_fringes = kernel.schedule.gpu == "hopper" and not kernel.variant.gram
         return Guard(norm, 2, None, fast_time(kernel), pairs if checks else None, checks, repairs_fringes=has_fringes)
 
     def engine(self, kernel: Kernel) -> Engine:
