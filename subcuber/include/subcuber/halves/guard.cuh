@@ -71,7 +71,9 @@ class Guard {
 
   SUBCUBER_DEVICE void tally_columns(int slab, const char* scales) {
     if (!owns_column()) return;
-    const int own = thread_ % 128, j = slab * Plan::kWidth + own;
+    // An unaligned operand's loop has no registers to keep these addresses in.
+    constexpr bool kIsUnaligned = Kind<Plan, Plan::kStreamedSource>::kLayout == kStrided;
+    const int own = kIsUnaligned ? opaque(thread_) % 128 : thread_ % 128, j = slab * Plan::kWidth + own;
     const unsigned *words = reinterpret_cast<const unsigned*>(scales) + own, facts = words[Plan::kWidth];
     columns_.largest[j] = fmaxf(columns_.largest[j], __uint_as_float(words[0] & ~kSharedExponent));
     columns_.lost[j] += __uint_as_float(facts & ~kAllTraits);
