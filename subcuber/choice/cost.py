@@ -99,6 +99,20 @@ def least_seconds(kernel: Kernel, problem: Problem, profile: Profile) -> Number:
     return volume * (2 * kernel.planes.total * math.prod(scheme.rank for scheme in kernel.schemes) / rate)
 
 
+def split_bound(geometry: Geometry, cost: Cost, profile: Profile) -> tuple[Number, Number]:
+    """No split of this kernel's k is predicted under the first time, plus the second for each part.
+
+    At best a split fills every wave. Each of its parts is stored, and read again.
+    """
+    kernel = geometry.plan.kernel
+    rates = kernel.encoding.rates(kernel, profile)
+    storing = rates.transfer / profile.multiprocessors / (2 if kernel.skips_upper else 1)
+    reading = 1 / (max(rates.sums, rates.strided_sums) * profile.memory_rate)
+    size = geometry.problem.result_bytes
+    read_already = size * reading * (geometry.plan.results != C)
+    return cost.total - cost.waves - cost.slots - read_already, size * (storing + reading)
+
+
 def _engine_rate(engine: Engine, rates: Rates, profile: Profile) -> float:
     if engine.schedule.family is Family.CUBLAS_LEAF:
         return rates.cublas

@@ -42,7 +42,7 @@ class Ranking:
         for index in sorted(range(len(bounds)), key=bounds.__getitem__):
             if bounds[index] >= min(limit, least):
                 break
-            found = self._best_of(variants := self._kernels[index], problem, max_workspace)
+            found = self._best_of(variants := self._kernels[index], problem, max_workspace, min(limit, least))
             if found and found.seconds < limit and found.workspace_bytes <= most_bytes:
                 best, least = min((best, least), (found, weighed(found, problem)), key=lambda pair: pair[1])
             has_new_plan = has_new_plan or (not self._planned[index] and variants.is_planned)
@@ -57,10 +57,12 @@ class Ranking:
             raise ScheduleError(self._errors[self._kernels[0]])
         return sorted(found, key=lambda each: (each.seconds, each.workspace_bytes))
 
-    def _best_of(self, variants: Variants, problem: Problem, max_workspace: int | None) -> Candidate | None:
+    def _best_of(
+        self, variants: Variants, problem: Problem, max_workspace: int | None, limit: float = math.inf
+    ) -> Candidate | None:
         if variants not in self._errors:
             try:
-                return variants.best(problem, max_workspace)
+                return variants.best(problem, max_workspace, limit=limit)
             except ScheduleError as error:
                 self._errors[variants] = str(error)
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from subcuber.choice.cost import kernel_geometry, least_seconds, predict
+from subcuber.choice.cost import kernel_geometry, least_seconds, predict, split_bound
 from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import MAX_COORDINATE, Geometry
@@ -95,20 +95,25 @@ class Variants:
         may_split = where(most_parts > 1, waves < self.kernel.engine.most_split_waves, False)
         return where(may_split, loose, predict(geometry, self._profile).total)
 
-    def best(self, problem: Problem, max_workspace: int | None, split_k: int | None = None) -> Candidate:
-        """With no cap, planes are grouped to keep within the usual one where they can be, and C is not cut."""
+    def best(
+        self, problem: Problem, max_workspace: int | None, split_k: int | None = None, limit: float = math.inf
+    ) -> Candidate:
+        """With no cap, planes are grouped to keep within the usual one where they can be, and C is not cut.
+
+        A split of k that cannot take under `limit` seconds is left out, which saves the time to trace its cost.
+        """
         if self.kernel.planes.longest_k < problem.k <= LONG_K:
             longer = variants_of(self.kernel.using(longest_k=LONG_K), self._layouts, self._profile)
-            return longer.best(problem, max_workspace, split_k)
+            return longer.best(problem, max_workspace, split_k, limit)
         numbers, least_split = problem.numbers, max(-(-problem.k // self._longest_k), split_k or 1)
         kernel, model = self._model(least_split, self._groups[0])
-        seconds, size, fits, waves, most_parts = model(*numbers)
+        seconds, size, fits, waves, most_parts, least, for_each_part = model(*numbers)
         cap = usual_cap(problem) if max_workspace is None else max_workspace
         options = [Candidate(kernel, problem, seconds, size)] if fits else []
         if most_parts > 1 and split_k is None:
-            options += self._whole(
-                [(parts, self._groups[0]) for parts in splits_within(kernel, waves, most_parts)[1:]], problem
-            )
+            splits, limit = splits_within(kernel, waves, most_parts)[1:], limit if fits and size <= cap else math.inf
+            hopeful = (parts for parts in splits if least + parts * for_each_part < limit)
+            options += self._whole([(parts, self._groups[0]) for parts in hopeful], problem)
         for groups in self._groups[1:] if size > cap else ():
             if (grouped := self._whole([(least_split, groups)], problem)) and grouped[0].workspace_bytes <= cap:
                 options += grouped
@@ -145,11 +150,10 @@ class Variants:
         if (split_k, groups) not in self._models:
             kernel, trace = self.kernel.using(split_k=split_k, plane_groups=groups), Trace()
             geometry = self._geometry(kernel, Problem.unknown(kernel.dtype, trace))
-            results = (predict(geometry, self._profile).total, geometry.workspace_bytes, geometry.fits)
-            self._models[split_k, groups] = (
-                kernel,
-                trace.python_function(NUMBERS, (*results, *self._split_room(geometry))),
-            )
+            cost = predict(geometry, self._profile)
+            results = (cost.total, geometry.workspace_bytes, geometry.fits, *self._split_room(geometry))
+            bound = split_bound(geometry, cost, self._profile)
+            self._models[split_k, groups] = kernel, trace.python_function(NUMBERS, (*results, *bound))
         return self._models[split_k, groups]
 
     def _geometry(self, kernel: Kernel, problem: Problem) -> Geometry:

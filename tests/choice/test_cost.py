@@ -6,13 +6,13 @@ import random
 import pytest
 
 from subcuber.choice.chooser import candidates
-from subcuber.choice.cost import kernel_geometry, least_seconds, predict
+from subcuber.choice.cost import kernel_geometry, least_seconds, predict, split_bound
 from subcuber.choice.ranking import Ranking, weighed
 from subcuber.choice.variants import Variants
 from subcuber.kernels.catalog import find_kernel, list_kernels
 from subcuber.scheme import load_scheme
-from subcuber.spec.dtypes import BF16, F32, FLOATS
-from subcuber.spec.gpus import HOPPER
+from subcuber.spec.dtypes import BF16, C64, F32, F64, FLOATS, I32
+from subcuber.spec.gpus import AMPERE, HOPPER
 from subcuber.spec.problem import Layouts, Problem
 from subcuber.spec.profile import H100, profile_for
 from subcuber.spec.request import Request
@@ -50,6 +50,22 @@ def test_the_quick_bound_is_below_every_prediction(dtype, size):
     problem = Problem.row_major(dtype, *size)
     for kernel in list_kernels(HOPPER, dtype, [0, 1, 2], [load_scheme("sw")]):
         assert 0 < least_seconds(kernel, problem, H100) < predict(kernel_geometry(kernel, problem, H100), H100).total
+
+
+@pytest.mark.parametrize("gpu", [HOPPER, AMPERE], ids=lambda gpu: gpu.name)
+@pytest.mark.parametrize("dtype", [BF16, F32, F64, C64, I32], ids=str)
+def test_no_split_of_k_is_predicted_under_its_bound(dtype, gpu):
+    """Otherwise the choice would depend on the order of the search, and so on earlier calls."""
+    rng, kernels = random.Random(0), list_kernels(gpu, dtype, [0, 1], [load_scheme("sw")])
+    for kernel in (each for each in kernels * 8 if each.engine.splits):
+        profile = profile_for(H100.name, gpu, rng.choice([58, 132]), rng.choice([3e11, 4.8e12]))
+        m, n, k = (rng.choice([1, 8]) * round(2 ** rng.uniform(3, 11)) for _ in "mnk")
+        kernel = kernel.using(gram=(is_gram := not dtype.is_integer and rng.random() < 0.3))
+        problem = Problem.dense(dtype, m, m if is_gram else n, k, transposes="tn" if is_gram else "nt")
+        whole = kernel_geometry(kernel, problem, profile)
+        least, for_each_part = split_bound(whole, predict(whole, profile), profile)
+        split = kernel.using(split_k=(parts := rng.choice(kernel.engine.splits)))
+        assert least + parts * for_each_part < predict(kernel_geometry(split, problem, profile), profile).total
 
 
 @pytest.mark.parametrize("max_workspace", [None, 2**26])
