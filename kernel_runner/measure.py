@@ -148,9 +148,8 @@ def _conclude(each: _Loaded, bench: Bench, output_fault: str | None, data: str) 
     """Records the faults of the call that has just run."""
     share = bench.marked_share() if each.implementation.leaves_status else None
     each.result.note_marks(share)
-    if (
-        each.implementation.is_generated and each.implementation.kernel.variant.gram
-    ):  # a library's GEMM promises no symmetry
+    # A library's GEMM promises no symmetry.
+    if each.implementation.is_generated and each.implementation.kernel.variant.gram:
         output_fault = output_fault or symmetry_fault(bench.count_asymmetric(), data)
     if fault := output_fault or guard_fault(share, each.implementation.kernel, bench.problem.k, data):
         each.result.fail(fault)

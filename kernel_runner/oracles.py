@@ -108,9 +108,8 @@ def _may_fall_back(kernel: Kernel, k: int) -> bool:
     """Whether the kernel's promise can rule it out even on the oracles' data."""
     if not kernel.guard or kernel.guard.largest_scale is None:
         return kernel.accuracy is Accuracy.ELEMENT and k < max(LEAST_TRUSTED_K, kernel.engine.shortest_k)
-    return (
-        row_error(kernel, kernel.guard, k) * NORM_MARGIN * k > kernel.dtype.largest
-    )  # the error alone could overflow C
+    # The error alone could overflow C.
+    return row_error(kernel, kernel.guard, k) * NORM_MARGIN * k > kernel.dtype.largest
 
 
 def _beyond_limits(errors: Errors, kernel: Kernel, k: int, data: str) -> str | None:

@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from cuda.bindings import driver
@@ -81,14 +81,10 @@ class _BoundPart:
             self._part.params.fill(self._memory, self._sizes, *call)
             self._bound = call
 
-    @property
-    def launches(self) -> Iterable[tuple[LoadedLaunch, int]]:
-        return zip(self._part.launches, self._sizes[-1], strict=True)
-
     def run(self, callers_stream: int) -> None:
         if (start := self._part.description.start_event) != NO_EVENT:
             checked(driver.cuEventRecord(event(start), callers_stream))
-        self.enqueue(self.launches, callers_stream)
+        self.enqueue(zip(self._part.launches, self._sizes[-1], strict=True), callers_stream)
 
     def enqueue(self, launches: Iterable[tuple[LoadedLaunch, int]], callers_stream: int) -> None:
         """Each launch comes with its number of CTAs."""
@@ -149,11 +145,6 @@ class Launcher:
             part = self._by_size[self.panel][0]
             part.bind(Pointers(0, b, 0, pack=pack), 1, 0)
             part.enqueue([(each, FILLS_DEVICE) for each in self._parts[0].packing], stream or LEGACY_STREAM)
-
-    @property
-    def calls(self) -> list[Callable[[int], None]]:
-        """Returns each launch by itself, with the last call's arguments, for a profile. The device must be current."""
-        return [partial(part.enqueue, [each]) for part in self._by_size[self.panel] for each in part.launches]
 
     def _run(self, size: Problem, pointers: Pointers, stream: int, alpha: complex, beta: complex) -> None:
         if (parts := self._by_size.get(size)) is None:

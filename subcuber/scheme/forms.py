@@ -1,6 +1,6 @@
 """Sums of blocks, and sums of products of such sums, kept unexpanded.
 
-Every front end evaluates its formulas to Forms, from which U, V and W can be read off.
+Every front end evaluates its formulas to Polynomials, from which U, V and W can be read off.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ Monomial = tuple[LinearFactor, ...]
 
 @dataclass(frozen=True)
 class Polynomial:
-    """A rational combination of terms: () at degree 0, Blocks at degree 1, and Products above."""
+    """A rational combination of terms: () at degree 0, BlockNames at degree 1, and Monomials above."""
 
     degree: int
     terms: Mapping[Any, Fraction]

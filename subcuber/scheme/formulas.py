@@ -65,7 +65,7 @@ def _output_tables(outputs: Any, a: Symbols, b: Symbols) -> Tables:
 
 
 class _Evaluator:
-    """Turns expressions into Forms, visiting each shared subexpression once."""
+    """Turns expressions into Polynomials, visiting each shared subexpression once."""
 
     def __init__(self, a: Symbols, b: Symbols) -> None:
         self.written: dict[int, Monomial] = {}

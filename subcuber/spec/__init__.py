@@ -1,4 +1,4 @@
-"""What is asked for: dtypes, precisions, GPUs, problems, schedules, engines and the catalog. Needs no CUDA."""
+"""What is asked for: dtypes, precisions, GPUs, problems, schedules, encodings and engines. Needs no CUDA."""
 
 from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, I32, I64, U8, DType
 from subcuber.spec.encoding import Encoding, Planes, Priority

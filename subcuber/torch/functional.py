@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from torch.nn import functional
 from subcuber.runtime.arrays.torch_tensors import PLAIN_TYPES, TORCH_DTYPES, pytorch_rounds_more
 from subcuber.torch.autocast import autocast, autocast_dtype
 from subcuber.torch.eager import eager_layer, is_plain_eager
-from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, should_offload
+from subcuber.torch.offload import REMEMBERED_PRODUCTS, layer_products, should_offload
 from subcuber.torch.op import matmul_op
 from subcuber.torch.options import OpOptions
 from subcuber.torch.precompile import precompile
@@ -167,12 +168,8 @@ def _any_kernel(
     if dtype not in TORCH_DTYPES or TORCH_DTYPES[dtype].is_integer or len(weight_shape) != 2:
         return False
     m, (n, k) = math.prod(input_shape[:-1]), weight_shape
-    needed = {
-        LayerSizes(m, n, k, 1, "nt"): True,
-        LayerSizes(m, k, n, 1, "nn"): to_input,
-        LayerSizes(n, k, m, 1, "tn"): to_weight,
-    }
-    return any(should_offload(device, dtype, sizes, OpOptions(*options), coarse) for sizes in needed if needed[sizes])
+    needed = compress(layer_products(m, k, n, by_rows=False), (True, to_input, to_weight))
+    return any(should_offload(device, dtype, sizes, OpOptions(*options), coarse) for sizes in needed)
 
 
 def _fits(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:

@@ -28,6 +28,13 @@ class LayerSizes(NamedTuple):
     transposes: str
 
 
+def layer_products(m: int, k: int, n: int, by_rows: bool) -> tuple[LayerSizes, LayerSizes, LayerSizes]:
+    """The product of m x k by k x n, and those for its two gradients. `by_rows` is for a row-major matrix."""
+    forward, to_input = ("nn", "nt") if by_rows else ("nt", "nn")
+    to_matrix = LayerSizes(k, n, m, 1, "tn") if by_rows else LayerSizes(n, k, m, 1, "tn")
+    return LayerSizes(m, n, k, 1, forward), LayerSizes(m, k, n, 1, to_input), to_matrix
+
+
 def with_settings(options: OpOptions, device: torch.device, dtype: torch.dtype, coarse: bool) -> OpOptions:
     """A layer takes TF32 where PyTorch's own would."""
     return options._replace(tf32=True) if coarse and dtype is torch.float32 and device.type == "cuda" else options

@@ -15,7 +15,14 @@ from subcuber.runtime.arrays.torch_tensors import PLAIN_TYPES, TORCH_DTYPES, is_
 from subcuber.runtime.compiling.build import Build, compile_parts
 from subcuber.spec import Problem
 from subcuber.torch.autocast import autocast_dtype
-from subcuber.torch.offload import REMEMBERED_PRODUCTS, LayerSizes, profile_of, should_offload, with_settings
+from subcuber.torch.offload import (
+    REMEMBERED_PRODUCTS,
+    LayerSizes,
+    layer_products,
+    profile_of,
+    should_offload,
+    with_settings,
+)
 from subcuber.torch.options import OpOptions
 
 # Of layers that were converted and may not have run yet: the arguments of `_products` after m.
@@ -37,11 +44,9 @@ def precompile(input: Tensor, matrix: Tensor, options: tuple[Any, ...]) -> None:
         _compile_step(input.device, dtype, layer, options, pytorch_rounds_more(dtype))
 
 
-def _products(m: int, k: int, n: int, by_rows: bool, trains_matrix: bool) -> list[LayerSizes]:
+def _products(m: int, k: int, n: int, by_rows: bool, trains_matrix: bool) -> tuple[LayerSizes, ...]:
     """A first layer has no gradient of its input, but the next has, and most often takes the same kernel for it."""
-    forward, to_input = ("nn", "nt") if by_rows else ("nt", "nn")
-    to_matrix = LayerSizes(k, n, m, 1, "tn") if by_rows else LayerSizes(n, k, m, 1, "tn")
-    return [LayerSizes(m, n, k, 1, forward), LayerSizes(m, k, n, 1, to_input), *[to_matrix] * trains_matrix]
+    return layer_products(m, k, n, by_rows)[: 2 + trains_matrix]
 
 
 @lru_cache(maxsize=REMEMBERED_PRODUCTS)

@@ -20,7 +20,7 @@ from subcuber.plan.guard import (
 )
 from subcuber.spec import Kernel
 
-DIGIT_BITS = 8  # guard/measure.cuh describes digits and windows
+DIGIT_BITS = 8  # guard/digit_sums.cuh describes digits and windows
 LOWEST_WINDOWS = {4: 4, 8: 9}  # by the size of a scalar: a smaller line's scale would not be a finite number
 SLACK = 2.0**-18  # for the roundings of a measure, each of which must err to the safe side
 
@@ -173,10 +173,10 @@ def mark_lines(rows: Measures, cols: Measures, failures: np.ndarray | None, kern
 def _sampled_parts(lines: Measures, limits: PairLimits) -> list[tuple[np.ndarray, np.ndarray]]:
     position = np.arange(k := lines.scaled.shape[-1])
     is_sampled = position % SAMPLE_PERIOD // SAMPLE_RUN == position // SAMPLE_PERIOD % (SAMPLE_PERIOD // SAMPLE_RUN)
-    ops = limits.magnitude_steps * math.sqrt(k) * (1 - SLACK) / lines.norms[..., None].astype(np.float64)
+    to_steps = limits.magnitude_steps * math.sqrt(k) * (1 - SLACK) / lines.norms[..., None].astype(np.float64)
     parts = (lines.scaled.real, lines.scaled.imag) if np.iscomplexobj(lines.scaled) else (lines.scaled,)
     return [
-        (np.minimum(np.floor(np.abs(part[..., is_sampled]) * ops), 255), exists)
+        (np.minimum(np.floor(np.abs(part[..., is_sampled]) * to_steps), 255), exists)
         for part, exists in zip(parts, lines.has_parts, strict=True)
     ]
 

@@ -62,7 +62,7 @@ class OpWriter:
         self.slot_numbers = count()
 
     def products(self, run: Run, moves: Sequence[Move], stored: frozenset[int]) -> list[Op]:
-        """Steps for consecutive moves, the first of which finds nothing in the accumulator."""
+        """The ops for consecutive moves, the first of which finds nothing in the accumulator."""
         ops: list[Op] = []
         slots, held = self._slots(run, len(run.outer)), None
         for move in moves:
@@ -78,7 +78,7 @@ class OpWriter:
         return ops
 
     def finish(self, run: Run, output: int, combination: Combination, held: int | None = None) -> list[Op]:
-        """Steps that take one output of the innermost level to wherever the outer levels need it."""
+        """The ops that take one output of the innermost level to wherever the outer levels need it."""
         grid = self.levels[-1].w.grid
         value = _inner_terms(combination, self._slots(run, len(run.outer)), held)
         return self._deliver(run, len(run.outer) - 1, value, divmod(output, grid[1]), grid)

@@ -1,4 +1,4 @@
-"""The one expression parser: sums and products of numbers and names, evaluated exactly to Forms."""
+"""The one expression parser: sums and products of numbers and names, evaluated exactly to Polynomials."""
 
 import contextlib
 import re

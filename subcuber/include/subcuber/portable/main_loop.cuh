@@ -61,7 +61,7 @@ class MainLoop : public Core {
                                                 typename Core::Policy, Core::kStages,
                                                 cutlass::gemm::SharedMemoryClearOption::kZfill>;
   using Mma = Either<Core::kStages == 2, Pipelined, Multistage>;
-  static_assert(sizeof(typename Mma::SharedStorage) <= kSharedBytes, "spec/engines/portable.py counts these bytes");
+  static_assert(sizeof(typename Mma::SharedStorage) <= kSharedBytes, "native/portable.py counts these bytes");
 
  public:
   using Accumulators = typename Mma::FragmentC;

@@ -1,4 +1,4 @@
-// From an element's residues back to a number, by the Chinese remainder theorem. spec/moduli.py has the constants.
+// From an element's residues back to a number, by the Chinese remainder theorem. residues/moduli.py has the constants.
 #pragma once
 
 #include <subcuber/core/lines.cuh>
