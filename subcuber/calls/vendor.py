@@ -43,7 +43,8 @@ class VendorProduct:
         """A real alpha applies before a Gram matrix is mirrored, as it may keep f16 from overflowing."""
         (problem, copied), shapes, mirror, c = self._copies, self._shapes, self._mirror, out
         a = library.dense_copy(a, shapes[Side.A]) if Side.A in copied else a
-        b = library.dense_copy(b, shapes[Side.B]) if Side.B in copied else b
+        if Side.B in copied:
+            b = library.transposed(a, False) if self._shares_copy else library.dense_copy(b, shapes[Side.B])
         if Side.C in copied:
             c = library.dense_copy(out, shapes[Side.C]) if beta and not mirror else library.empty(shapes[Side.C], a)[0]
         before, after = (1.0, alpha) if mirror and alpha.imag else (alpha, 1.0)
@@ -73,7 +74,15 @@ class VendorProduct:
         """The problem that cuBLAS gets, and which of its matrices are copies."""
         is_added = self._mirror is not None and self._request.reads_c
         problem, copied = after_copies(self._problem, is_added)
+        if self._shares_copy:
+            problem = problem._replace(b=problem.a._replace(row=problem.a.col, col=problem.a.row))
         return problem.without_batch if as_blas_call(problem.without_batch) else problem, copied
+
+    @cached_property
+    def _shares_copy(self) -> bool:
+        """Whether A's copy serves as B too, as in a Gram matrix that conjugates nothing."""
+        problem = self._problem
+        return self._request.gram and not problem.flags and {Side.A, Side.B} <= {*after_copies(problem)[1]}
 
     @cached_property
     def _mirror(self) -> Mirror | None:

@@ -82,6 +82,23 @@ def test_a_gram_matrix_with_a_beta_is_not_computed_over_c(fake_gpu):
     assert gemm.details["c"] == product != target == c.ctypes.data and (alpha, beta) == (1, 3)
 
 
+def test_a_strided_gram_matrix_is_copied_once(fake_gpu):
+    a, gpu = empty(6, 40, 80)[..., ::2], PretendGpuArrays()
+    with mock.patch.object(gpu, "dense_copy", wraps=gpu.dense_copy) as dense_copy:
+        gpu.matmul(a, a.mT)
+    assert dense_copy.call_count == 1 and fake_gpu.work[0].name == "cublas"
+
+
+@on_backends("torch_cuda", "cupy")
+@pytest.mark.parametrize("shape", [(6, 40, 48), (40, 48), (1, 48)], ids=str)
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.complex64])
+def test_a_strided_gram_matrix_is_right_from_its_one_copy(backend, shape, dtype):
+    a = np.random.default_rng(0).integers(-3, 3, shape).astype(dtype)
+    x, own = backend.put(a)[..., ::2], a[..., ::2]
+    assert np.array_equal(backend.get(subcuber.matmul(x, x.swapaxes(-1, -2), alpha=2)), 2 * own @ own.mT)
+    assert np.array_equal(backend.get(subcuber.matmul(x.swapaxes(-1, -2), x, alpha=2)), 2 * own.mT @ own)
+
+
 def test_copies_for_cublas_count_against_a_cap(fake_gpu):
     a, b = empty(64, 2048)[:, ::2], empty(1024, 64)
     PretendGpuArrays().matmul(a, b, max_workspace=a.nbytes + 4096)

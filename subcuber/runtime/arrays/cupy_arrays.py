@@ -53,16 +53,19 @@ class CupyArrays(Library):
         data = array.data
         return data.ptr, ArrayInfo(array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT)
 
+    def address(self, array: Any) -> int:
+        return array.data.ptr
+
     def device_of(self, array: Any) -> int:
         return array.data.device_id
 
     def empty(self, shape: Shape, like: Any) -> tuple[Any, int]:
-        with _entered(like.device.id):
+        with _entered(like.data.device_id):
             array = cupy.empty(shape, like.dtype)
         return array, array.data.ptr
 
     def allocate(self, size: int, like: Any) -> tuple[Any, int]:
-        with _entered(like.device.id):
+        with _entered(like.data.device_id):
             stream = cupy.cuda.get_current_stream()
             if stream.is_capturing():
                 memory = _GraphMemory(size, stream.ptr, get_device(like.device.id))
@@ -79,8 +82,8 @@ class CupyArrays(Library):
             return min(spare, limit - pool.used_bytes()) if limit else spare
 
     def dense_copy(self, array: Any, shape: Shape) -> Any:
-        with _entered(array.device.id):
-            return cupy.broadcast_to(array, shape).copy(order="C")
+        with _entered(array.data.device_id):
+            return (array if array.shape == shape else cupy.broadcast_to(array, shape)).copy(order="C")
 
     def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
         wide = problem.dtype.accumulator.numpy
