@@ -13,6 +13,7 @@ from scripts.evaluate.step import Row
 from subcuber.files import write_atomically
 
 VERDICTS = {True: "holds", False: "FAILS", None: "not measured"}
+MOST_BARS = 60
 COLOURS = {"f32": "#0072b2", "f64": "#d55e00", "c64": "#56b4e9", "c128": "#e69f00"}
 
 
@@ -52,6 +53,23 @@ def _line(claim: Claim, row: Row) -> str:
 
 
 def _drawn(table: str, rows: Sequence[Row]) -> bytes:
+    figure = _dots(rows) if len(rows) > MOST_BARS else _bars(rows)
+    figure.suptitle(f"{table.capitalize()}, on {rows[0]['device']}")
+    figure.savefig(content := io.BytesIO(), format="png", dpi=100)
+    return content.getvalue()
+
+
+def _dots(rows: Sequence[Row]) -> Figure:
+    """Each row's time against its rival's."""
+    ours, speedups = ([float(row[column]) for row in rows] for column in ("median_ms", "speedup"))
+    figure = Figure((7, 5), layout="constrained")
+    axes = figure.add_subplot(xlabel="the library's time, in ms", ylabel="ours, in ms", xscale="log", yscale="log")
+    axes.scatter([time * speedup for time, speedup in zip(ours, speedups, strict=True)], ours, s=12)
+    axes.axline((0.1, 0.1), (1, 1), color="black", linewidth=0.8)
+    return figure
+
+
+def _bars(rows: Sequence[Row]) -> Figure:
     """A bar for each row's first figure. Those of speed-ups start at 1."""
     columns = [*FIGURES, *(column for column in rows[0] if column.endswith("_ms"))]
     column = next((each for each in columns if any(row.get(each) for row in rows)), columns[0])
@@ -66,6 +84,4 @@ def _drawn(table: str, rows: Sequence[Row]) -> bytes:
     axes.use_sticky_edges = False
     axes.margins(x=0.1, y=0.01)
     axes.invert_yaxis()
-    figure.suptitle(f"{table.capitalize()}, on {rows[0]['device']}")
-    figure.savefig(content := io.BytesIO(), format="png", dpi=100)
-    return content.getvalue()
+    return figure

@@ -21,6 +21,7 @@ INTEGERS = ("int32", "int64")
 VIEWS = ("dense", "dense", "dense", "transposed", "transposed", "strided", "offset")
 MOST_ELEMENTS, MOST_TERMS = 7 * 10**7, 2 * 10**11
 HOST_SECONDS, TURN_SECONDS, ROUNDS = 40e-6, 5e-3, 5
+LONG_SECONDS = 0.1  # a call of this length is timed once
 
 
 class Array(NamedTuple):
@@ -122,12 +123,10 @@ def _seconds(case: SweepCall) -> tuple[float, float]:
 
     a, b = operands(case, fill)
     expected = library.matmul(a, b)
-    options = {"out": 0 * expected} if case.has_out else {}
-    error = abs(subcuber.matmul(a, b, **options) - expected).max() if case.dtype not in INTEGERS else 0
-    tolerance = 0.05 * max(float(abs(expected).max()), math.sqrt(a.shape[-1]) / 256)
-    if not float(error) <= tolerance or (
-        case.dtype in INTEGERS and (subcuber.matmul(a, b, **options) != expected).any()
-    ):
+    options = {"out": library.empty_like(expected)} if case.has_out else {}
+    found, expected = (torch.from_dlpack(each) for each in (subcuber.matmul(a, b, **options), expected))
+    tolerance = 0.05 * max(float(expected.abs().max()), math.sqrt(a.shape[-1]) / 256)
+    if not (found.equal(expected) if case.dtype in INTEGERS else (found - expected).abs().max() <= tolerance):
         raise click.ClickException(f"{case}: the results differ")
 
     def seconds(function: Any, calls: int) -> float:
@@ -139,7 +138,10 @@ def _seconds(case: SweepCall) -> tuple[float, float]:
         return (time.perf_counter() - start) / calls
 
     functions = (library.matmul, subcuber.matmul)
-    counts = [math.ceil(TURN_SECONDS / seconds(function, 1)) for function in functions]
+    theirs, ours = (seconds(function, 1) for function in functions)
+    if theirs > LONG_SECONDS:
+        return theirs, ours
+    counts = [math.ceil(TURN_SECONDS / each) for each in (theirs, ours)]
     rounds = [list(map(seconds, functions, counts)) for _ in range(ROUNDS if min(counts) > 1 else 3)]
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
     return theirs, ours
@@ -149,11 +151,11 @@ def sweep_steps(setting: Setting) -> Iterator[Step]:
     if setting.is_timed and not setting.is_quick:
         every = [*cases(0, 200, FLOATS), *cases(1, 50, INTEGERS)]
         for case in (case for case in every if importlib.util.find_spec(case.library)):
-            yield Step(str(case), partial(_rows, case), dtype=dtype_named(case.dtype), is_brief=True)
+            yield Step(str(case), partial(_rows, case, setting), dtype=dtype_named(case.dtype), is_brief=True)
 
 
-def _rows(case: SweepCall) -> list[Row]:
+def _rows(case: SweepCall, setting: Setting) -> list[Row]:
     """A call may take 1.05 times the library's time, or twice CuPy's on integers, and a little more on the host."""
     theirs, ours = _seconds(case)
-    allowed = (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
+    allowed = (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS * setting.host_slowness
     return [{"label": "default", "speedup": theirs / ours, "least_speedup": theirs / allowed, "median_ms": 1e3 * ours}]
