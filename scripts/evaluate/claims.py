@@ -45,12 +45,6 @@ def published_rows(table: str) -> list[Row]:
     return read_rows(PUBLISHED / f"{table}.csv")
 
 
-def host_slowness(host_us: float) -> float:
-    """How many times slower this host is than the published run's, and 1 if it is no slower."""
-    published = next((number(row, "host_us") for row in published_rows("programs")), None)
-    return max(host_us / (published or host_us), 1)
-
-
 def claims(row: Row, published: Sequence[Row]) -> Iterator[Claim]:
     """No run is judged by its own figures, nor a speed by another card's."""
     alike = (each for each in published if all(each[key] == row.get(key) for key in ("step", "label")))

@@ -15,7 +15,7 @@ import torch
 
 from kernel_runner.implementations import ignore_emulation_variables
 from kernel_runner.telemetry import describe_machine
-from scripts.evaluate.claims import claims, host_slowness, published_rows
+from scripts.evaluate.claims import claims, published_rows
 from scripts.evaluate.files import CsvFile
 from scripts.evaluate.report import report
 from scripts.evaluate.step import Row, Setting, Step
@@ -58,12 +58,9 @@ def command(
                 f"the evaluation needs PyTorch with CUDA, and PyTorch {torch.__version__} finds no GPU"
             )
         context = describe_machine(device) | {"torch": torch.__version__, "commit": commit or _commit(), "scale": scale}
-        context |= {"run": datetime.now(UTC).isoformat(), "host_us": (host_us := _host_microseconds())}
-        setting = Setting(device, scale == "quick", scale == "tiny", host_slowness(host_us))
-        if setting.is_timed:
-            click.echo(f"The limits on the host's time are scaled by {setting.host_slowness:.2f}", err=True)
+        context |= {"run": datetime.now(UTC).isoformat(), "host_us": _host_microseconds()}
         folder.mkdir(parents=True, exist_ok=True)
-        _measure(names or list(TABLES), dtypes, folder, context, setting)
+        _measure(names or list(TABLES), dtypes, folder, context, Setting(device, scale == "quick", scale == "tiny"))
     every = dict.fromkeys([*TABLES, *sorted(path.stem for path in folder.glob("*.csv"))])
     return int(not report(names or list(every), folder))
 
@@ -101,7 +98,7 @@ def _settled(step: Step, published: Sequence[Row], context: Row) -> list[Row]:
 
 
 def _host_microseconds() -> float:
-    """PyTorch's time for a product too small to matter."""
+    """PyTorch's time for a product too small to matter, which tells a slow host from a slow kernel."""
     tiny = torch.ones(8, 8, device="cuda" if torch.cuda.is_available() else "cpu")
     return round(1e3 * statistics.median(timeit.repeat(lambda: tiny @ tiny, number=1000, repeat=15)), 1)
 

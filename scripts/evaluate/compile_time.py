@@ -37,5 +37,4 @@ def _measure(name: str, setting: Setting) -> list[Row]:
         seconds = time.perf_counter() - start
     finally:
         os.sched_setaffinity(0, cores)
-    most = None if setting.is_tiny else MOST_SECONDS * setting.host_slowness
-    return [{"label": "NVRTC", "seconds": seconds, "most_seconds": most}]
+    return [{"label": "NVRTC", "seconds": seconds, "most_seconds": None if setting.is_tiny else MOST_SECONDS}]

@@ -15,7 +15,6 @@ class Setting(NamedTuple):
     device: Device | None  # with none, calls run on the interpreter, and nothing is timed
     is_quick: bool = False
     is_tiny: bool = False
-    host_slowness: float = 1  # beside the published run's host; the limits on the host's own time grow by it
 
     def side(self, length: int) -> int:
         return max(length // 64, min(length, 16)) if self.is_tiny else length

@@ -151,11 +151,11 @@ def sweep_steps(setting: Setting) -> Iterator[Step]:
     if setting.is_timed and not setting.is_quick:
         every = [*cases(0, 200, FLOATS), *cases(1, 50, INTEGERS)]
         for case in (case for case in every if importlib.util.find_spec(case.library)):
-            yield Step(str(case), partial(_rows, case, setting), dtype=dtype_named(case.dtype), is_brief=True)
+            yield Step(str(case), partial(_rows, case), dtype=dtype_named(case.dtype), is_brief=True)
 
 
-def _rows(case: SweepCall, setting: Setting) -> list[Row]:
+def _rows(case: SweepCall) -> list[Row]:
     """A call may take 1.05 times the library's time, or twice CuPy's on integers, and a little more on the host."""
     theirs, ours = _seconds(case)
-    allowed = (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS * setting.host_slowness
+    allowed = (2 if case.dtype in INTEGERS else 1.05) * theirs + HOST_SECONDS
     return [{"label": "default", "speedup": theirs / ours, "least_speedup": theirs / allowed, "median_ms": 1e3 * ours}]

@@ -43,7 +43,6 @@ def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
             for name, ways in json.loads(Path(file.name).read_text()).items():
                 results.setdefault(name, {}).update(ways)
     rows: list[Row] = []
-    tolerance = 1 - (1 - TOLERANCE) / setting.host_slowness  # short steps are bound by the host
     for name, ways in results.items():
         seconds_alone, expected = ways.pop(ALONE)
         for way, (seconds, sample) in ways.items():
@@ -53,7 +52,7 @@ def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
                     "label": f"{name}, converted" if way == CONVERTED else name,
                     "speedup": seconds_alone / seconds if setting.is_timed else None,
                 }
-                | {"least_speedup": LEAST_SPEEDUP, "tolerance": tolerance, "median_ms": 1e3 * seconds}
+                | {"least_speedup": LEAST_SPEEDUP, "tolerance": TOLERANCE, "median_ms": 1e3 * seconds}
                 | {"distance": float((x - y).norm() / x.norm()), "most_distance": 1e-4 if "f32" in name else 1e-11}
             )
     return rows

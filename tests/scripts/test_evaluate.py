@@ -95,12 +95,6 @@ def test_limits_come_from_another_run_and_for_speeds_from_the_same_card(change, 
     assert [claim.holds for claim in claims.claims(row, published)] == verdicts
 
 
-@pytest.mark.parametrize(("host_us", "slowness"), [(5, 1), (15, 1.5)])
-def test_only_a_slower_host_gets_more_time(monkeypatch, host_us, slowness):
-    monkeypatch.setattr(claims, "published_rows", lambda _: [{"host_us": "10"}])
-    assert claims.host_slowness(host_us) == slowness
-
-
 def test_results_of_two_commits_are_never_mixed(run, outcomes, tmp_path):
     outcomes += [1.2, KeyboardInterrupt()]
     run("sizes")
