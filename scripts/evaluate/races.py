@@ -27,6 +27,7 @@ from subcuber.spec.profile import INTERPRETER
 Options = Mapping[str, Any]  # `matmul`'s, and `packed`
 HEAT_MS = 500  # or the first turn would have a cooler card than the others
 LEAST_SPEEDUP, LEAST_ON_ANY_DATA = 0.95, 0.85  # what a default call promises
+TOLERANCE = 0.05  # under the published speed-up
 
 
 class Race(NamedTuple):
@@ -37,7 +38,7 @@ class Race(NamedTuple):
     transposes: str = "nn"
     batch: int = 1
     is_gram: bool = False  # A is then B's transpose
-    turn_ms: float = 300
+    turn_ms: float = SWING_MS  # a shorter turn may fall into the swing of a card at its power limit
     is_quick: bool = False  # the quick scale has it
     least_speedup: float | None = None  # where the manual admits less than the promise
 
@@ -108,8 +109,7 @@ def _measure(entry: Race, kernels: Sequence[Kernel | None], setting: Setting) ->
             )
             stock, *own = milliseconds(calls, device, effort)
             for row, time in zip(rows, own, strict=True):
-                tolerance = 0.05 if entry.turn_ms >= SWING_MS else 0.12  # a shorter turn may fall into a swing
-                row |= {"speedup": stock / time, "median_ms": time, "tolerance": tolerance}
+                row |= {"speedup": stock / time, "median_ms": time, "tolerance": TOLERANCE}
     return list(rows)
 
 

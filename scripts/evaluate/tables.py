@@ -9,6 +9,7 @@ from scripts.evaluate.races import Race, race_steps
 from scripts.evaluate.step import Setting, Step
 from scripts.evaluate.sweep import sweep_steps
 from scripts.evaluate.unchanged import program_steps
+from subcuber.runtime.timing import SWING_MS
 from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, I32, I64
 
 
@@ -17,17 +18,17 @@ def cube(side: int) -> tuple[int, int, int]:
 
 
 NO_SCHEME, ROW, PACKED = {"encoding": "residues", "level": 0}, {"accuracy": "row"}, {"packed": True}
-Sustained, Brief = partial(Race, turn_ms=1000), partial(Race, turn_ms=150)
+NATIVE_F32_MS = 150  # these kernels stay under the power limit, so short turns do
 
 SIZES = [
-    *(Sustained(dtype, cube(side), is_quick=True) for dtype in (F32, F64) for side in (2048, 4096)),
-    *(Sustained(dtype, cube(8192), entrants=[{}, NO_SCHEME, PACKED], is_quick=True) for dtype in (F32, F64)),
-    Sustained(F32, cube(16384), entrants=[{}, NO_SCHEME, {"accuracy": "norm"}], is_quick=True),
-    Sustained(F64, cube(16384), entrants=[{}, NO_SCHEME, *({"max_workspace": size << 30} for size in (6, 1))]),
-    *(Sustained(dtype, cube(32768), entrants=[{}, NO_SCHEME]) for dtype in (F32, F64)),
-    Sustained(F64, cube(8193), entrants=[{}, NO_SCHEME]),
-    Sustained(F64, (16384, 16384, 1024)),
-    *(Sustained(dtype, cube(16384), entrants=[ROW], is_quick=True) for dtype in (F16, BF16)),
+    *(Race(dtype, cube(side), is_quick=True) for dtype in (F32, F64) for side in (2048, 4096)),
+    *(Race(dtype, cube(8192), entrants=[{}, NO_SCHEME, PACKED], is_quick=True) for dtype in (F32, F64)),
+    Race(F32, cube(16384), entrants=[{}, NO_SCHEME, {"accuracy": "norm"}], is_quick=True),
+    Race(F64, cube(16384), entrants=[{}, NO_SCHEME, *({"max_workspace": size << 30} for size in (6, 1))]),
+    *(Race(dtype, cube(32768), entrants=[{}, NO_SCHEME]) for dtype in (F32, F64)),
+    Race(F64, cube(8193), entrants=[{}, NO_SCHEME]),
+    Race(F64, (16384, 16384, 1024)),
+    *(Race(dtype, cube(16384), entrants=[ROW], is_quick=True) for dtype in (F16, BF16)),
 ]
 SHAPES = [
     *(Race(F32, sides, is_quick=True) for sides in (cube(1024), (4096, 768, 768), (4096, 50257, 768))),
@@ -45,25 +46,25 @@ SHAPES = [
     Race(BF16, cube(8191)),
 ]
 STRUCTURE = [
-    *(Brief(dtype, cube(8192), data, is_quick="I +" in data) for dtype in (F32, F64) for data in STRUCTURED),
-    *(Brief(F64, (8000, 8000, 4096), data) for data in ("squared distances", "outlier channels")),
-    Brief(C128, cube(4096), "I + 0.001 normal, by another"),
-    Brief(F32, (4096, 1280, 50257), "cross-entropy gradient"),
+    *(Race(dtype, cube(8192), data, is_quick="I +" in data) for dtype in (F32, F64) for data in STRUCTURED),
+    *(Race(F64, (8000, 8000, 4096), data) for data in ("squared distances", "outlier channels")),
+    Race(C128, cube(4096), "I + 0.001 normal, by another"),
+    Race(F32, (4096, 1280, 50257), "cross-entropy gradient"),
 ]
 GUARD = [
-    *(Brief(dtype, cube(4096), "chessboard", is_quick=True) for dtype in (F32, F64, C64, C128)),
-    *(Brief(dtype, (1536, 1536, 65536), "chessboard") for dtype in (F32, C64, C128)),
-    *(Brief(dtype, (512, 512, 10**6), "chessboard") for dtype in (F32, C64)),
-    *(Brief(dtype, cube(2048), "chessboard") for dtype in (F32, C64)),
-    Brief(C64, cube(1024), "chessboard"),
-    Brief(F32, (512, 512, 10**6), "chessboard", is_gram=True),
-    Brief(F32, (768, 768, 500000), "one hostile row"),
-    Brief(F64, cube(8192), "one hostile row"),
+    *(Race(dtype, cube(4096), "chessboard", is_quick=True) for dtype in (F32, F64, C64, C128)),
+    *(Race(dtype, (1536, 1536, 65536), "chessboard") for dtype in (F32, C64, C128)),
+    *(Race(dtype, (512, 512, 10**6), "chessboard") for dtype in (F32, C64)),
+    *(Race(dtype, cube(2048), "chessboard") for dtype in (F32, C64)),
+    Race(C64, cube(1024), "chessboard"),
+    Race(F32, (512, 512, 10**6), "chessboard", is_gram=True),
+    Race(F32, (768, 768, 500000), "one hostile row"),
+    Race(F64, cube(8192), "one hostile row"),
     # These are at or under the promise.
-    *(Brief(F32, cube(side), "chessboard", least_speedup=0.7) for side in (1024, 2047)),
-    *(Brief(F64, sides, "chessboard", least_speedup=0.7) for sides in (cube(3072), (1536, 1536, 65536))),
-    Brief(C128, cube(2048), "chessboard", least_speedup=0.7),
-    Brief(F32, cube(1024), "identity by normal", least_speedup=0.6),
+    *(Race(F32, cube(side), "chessboard", least_speedup=0.7) for side in (1024, 2047)),
+    *(Race(F64, sides, "chessboard", least_speedup=0.7) for sides in (cube(3072), (1536, 1536, 65536))),
+    Race(C128, cube(2048), "chessboard", least_speedup=0.7),
+    Race(F32, cube(1024), "identity by normal", least_speedup=0.6),
 ]
 PRODUCTS = [
     *(Race(dtype, cube(8192), is_quick=True) for dtype in (C64, C128, I32, I64)),
@@ -75,14 +76,16 @@ IN_FLOATING_POINT = [
     for level, accuracy in ((1, "row"), (1, "norm"), (2, "norm"))
 ]
 ERRORS = [
-    Brief(dtype, cube(8192), data, IN_FLOATING_POINT)
+    Race(dtype, cube(8192), data, IN_FLOATING_POINT, turn_ms=NATIVE_F32_MS if dtype is F32 else SWING_MS)
     for dtype in (F16, BF16, F32)
     for data in ("normal", "uneven rows")
 ]
 FAMILIES = ("interleaved_presum{}_128x256", "kernel_presum{}_128x256", "stream{}_128x256", "cublas_leaf{}")
 WITH_NO_SUMS_STORED = ("fused_presum{}_128x128", "tile{}_128x128")
 NAMES = [f"hopper_f32_sw_{each.format(level)}" for each in FAMILIES + WITH_NO_SUMS_STORED for level in ("", "_level_2")]
-SCHEDULES = [Brief(F32, cube(8192), entrants=[{"kernel": name, "accuracy": "norm"} for name in NAMES])]
+SCHEDULES = [
+    Race(F32, cube(8192), entrants=[{"kernel": name, "accuracy": "norm"} for name in NAMES], turn_ms=NATIVE_F32_MS)
+]
 
 TABLES: dict[str, Callable[[Setting], Iterable[Step]]] = {
     "programs": program_steps,

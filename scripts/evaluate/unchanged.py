@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,17 +58,27 @@ def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
     return rows
 
 
-def _timed(program: Program) -> tuple[float, list[float]]:
-    """The median time of a step after the first, which compiles, and some of the last one's result."""
-    wait, seconds = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None, []
-    for _ in range(1 + program.timed_steps):
-        wait()
-        start, result = time.perf_counter(), program.step()
-        wait()
-        seconds.append(time.perf_counter() - start)
+def _timed(programs: Mapping[str, Program]) -> dict[str, tuple[float, list[float]]]:
+    """For each way, the median time of a step after the first, which compiles, and some of the last one's result.
+
+    The ways take turns, since a host's speed drifts.
+    """
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    seconds: dict[str, list[float]] = {way: [] for way in programs}
+    results = {}
+    for _ in range(1 + max(program.timed_steps for program in programs.values())):
+        for way, program in programs.items():
+            wait()
+            start, results[way] = time.perf_counter(), program.step()
+            wait()
+            seconds[way].append(time.perf_counter() - start)
+    return {way: (statistics.median(seconds[way][1:]), _sample(results[way])) for way in programs}
+
+
+def _sample(result: torch.Tensor) -> list[float]:
     numbers = (torch.view_as_real(result) if result.is_complex() else result).flatten()
     largest = numbers.abs().max()  # of a sparse result, the samples may all be 0
-    return statistics.median(seconds[1:]), [float(largest), *numbers[:: len(numbers) // SAMPLES | 1].tolist()]
+    return [float(largest), *numbers[:: len(numbers) // SAMPLES | 1].tolist()]
 
 
 def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: str) -> None:
@@ -81,15 +91,14 @@ def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: s
 
     for name in names:
         try:
-            program = started(name)
+            programs = {way: started(name)}
         except ModuleNotFoundError as missing:
             click.echo(f"{name}: skipped, since {missing.name} is not installed", err=True)
             continue
-        results[name] = {way: _timed(program)}
-        if way == ALONE and program.model and (program := started(name)).model:
-            subcuber.torch.convert(program.model)
-            results[name][CONVERTED] = _timed(program)
-        del program
+        if way == ALONE and programs[way].model and (model := programs.setdefault(CONVERTED, started(name)).model):
+            subcuber.torch.convert(model)
+        results[name] = _timed(programs)
+        del programs
         torch.cuda.empty_cache()
     Path(file).write_text(json.dumps(results))
 
