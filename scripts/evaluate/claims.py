@@ -52,7 +52,7 @@ def claims(row: Row, published: Sequence[Row]) -> Iterator[Claim]:
     for column in FIGURES:
         measured, least, most = (number(row, f"{prefix}{column}") for prefix in ("", "least_", "most_"))
         if (figure := number(earlier, column)) is not None:
-            if column == "speedup" and earlier["device"] == row["device"] and (slack := number(row, "tolerance")):
+            if column == "speedup" and earlier["device"] == row["device"] and (slack := number(earlier, "tolerance")):
                 least = max(least or 0, figure * (1 - slack))
             elif column == "rel_error":
                 most = max(ERROR_GROWTH * figure, number(row, "cublas_error") or 0, LEAST_ERROR)

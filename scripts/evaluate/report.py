@@ -54,7 +54,7 @@ def _line(claim: Claim, row: Row) -> str:
 
 def _drawn(table: str, rows: Sequence[Row]) -> bytes:
     figure = _dots(rows) if len(rows) > MOST_BARS else _bars(rows)
-    figure.suptitle(f"{table.capitalize()}, on {rows[0]['device']}")
+    figure.suptitle(f"{table.capitalize().replace('_', ' ')}, on {rows[0]['device']}")
     figure.savefig(content := io.BytesIO(), format="png", dpi=100)
     return content.getvalue()
 

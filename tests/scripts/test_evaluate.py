@@ -82,6 +82,7 @@ def test_a_brief_race_that_misses_counts_by_the_median_of_three_more(run, outcom
     [
         ({}, [True, True]),
         ({"speedup": "1.89"}, [False, True]),
+        ({"speedup": "1.89", "tolerance": "0.5"}, [False, True]),
         ({"rel_error": "3e-6"}, [True, False]),
         ({"speedup": "1.2", "device": "H200"}, [True, True]),
         ({"speedup": "0.9", "device": "H200"}, [False, True]),
