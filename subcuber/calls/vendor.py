@@ -75,7 +75,7 @@ class VendorProduct:
         is_added = self._mirror is not None and self._request.reads_c
         problem, copied = after_copies(self._problem, is_added)
         if self._shares_copy:
-            problem = problem._replace(b=problem.a._replace(row=problem.a.col, col=problem.a.row))
+            problem = problem._replace(b=problem.transposed.b)
         return problem.without_batch if as_blas_call(problem.without_batch) else problem, copied
 
     @cached_property
