@@ -92,7 +92,7 @@ def _settled(step: Step, published: Sequence[Row], context: Row) -> list[Row]:
 
     rows = run()
     found = (claim for row in rows for claim in claims({"step": step.name, **row, **context}, published))
-    if step.is_brief and any(claim.column == "speedup" and claim.holds is False for claim in found):
+    if step.repeats and any(claim.column == "speedup" and claim.holds is False for claim in found):
         return [sorted(alike, key=lambda row: row["speedup"])[1] for alike in zip(run(), run(), run(), strict=True)]
     return rows
 

@@ -57,10 +57,10 @@ def race_steps(races: Sequence[Race], setting: Setting) -> Iterator[Step]:
     for each in (each for each in races if each.is_quick or not setting.is_quick):
         kernels = [_kernel(each, options, setting) for options in each.entrants]
         builds = [Build(kernel, each.problem(setting).layouts) for kernel in kernels if kernel]
-        yield Step(each.name, partial(_measure, each, kernels, setting), builds, each.dtype, is_brief=True)
+        yield Step(each.name, partial(_measure, each, kernels, setting), builds, each.dtype, repeats=True)
 
 
-def milliseconds(calls: Sequence[Callable[[], object]], device: Device, effort: Effort) -> list[float]:
+def _milliseconds(calls: Sequence[Callable[[], object]], device: Device, effort: Effort) -> list[float]:
     def on_stream(call: Callable[[], object], stream: int) -> None:
         with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
             call()
@@ -107,7 +107,7 @@ def _measure(entry: Race, kernels: Sequence[Kernel | None], setting: Setting) ->
             effort = Effort(
                 heat_ms=HEAT_MS, settle_ms=min(entry.turn_ms / 3, 100), timed_ms=entry.turn_ms, rounds=1, warmup=0
             )
-            stock, *own = milliseconds(calls, device, effort)
+            stock, *own = _milliseconds(calls, device, effort)
             for row, time in zip(rows, own, strict=True):
                 row |= {"speedup": stock / time, "median_ms": time, "tolerance": TOLERANCE}
     return list(rows)

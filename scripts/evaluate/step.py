@@ -32,4 +32,4 @@ class Step(NamedTuple):
     run: Callable[[], list[Row]]
     builds: Sequence[Build] = ()  # compiled ahead, all at once
     dtype: DType | None = None  # of its products, if they have only one
-    is_brief: bool = False  # a speed that misses its limit is then measured three times more, and their median counts
+    repeats: bool = False  # a speed that misses its limit is then measured three times more, and their median counts

@@ -151,7 +151,7 @@ def sweep_steps(setting: Setting) -> Iterator[Step]:
     if setting.is_timed and not setting.is_quick:
         every = [*cases(0, 200, FLOATS), *cases(1, 50, INTEGERS)]
         for case in (case for case in every if importlib.util.find_spec(case.library)):
-            yield Step(str(case), partial(_rows, case), dtype=dtype_named(case.dtype), is_brief=True)
+            yield Step(str(case), partial(_rows, case), dtype=dtype_named(case.dtype), repeats=True)
 
 
 def _rows(case: SweepCall) -> list[Row]:

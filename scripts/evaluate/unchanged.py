@@ -89,14 +89,19 @@ def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: s
         torch.manual_seed(0)
         return PROGRAMS[name](Setting(None, is_tiny=is_tiny).side)
 
+    def ways_of(name: str) -> dict[str, Program]:
+        program = started(name)
+        if way == ALONE and program.model and (converted := started(name)).model:
+            subcuber.torch.convert(converted.model)
+            return {way: program, CONVERTED: converted}
+        return {way: program}
+
     for name in names:
         try:
-            programs = {way: started(name)}
+            programs = ways_of(name)
         except ModuleNotFoundError as missing:
             click.echo(f"{name}: skipped, since {missing.name} is not installed", err=True)
             continue
-        if way == ALONE and programs[way].model and (model := programs.setdefault(CONVERTED, started(name)).model):
-            subcuber.torch.convert(model)
         results[name] = _timed(programs)
         del programs
         torch.cuda.empty_cache()

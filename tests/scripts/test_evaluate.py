@@ -35,7 +35,7 @@ def run(tmp_path, capsys, monkeypatch):
 
 @pytest.fixture
 def outcomes(monkeypatch):
-    """What the steps of a stand-in for `sizes` give in turn. An exception is raised. Only the second is brief."""
+    """What the steps of a stand-in for `sizes` give in turn. An exception is raised. Only the second repeats."""
     queue = []
 
     def measure():
@@ -43,7 +43,7 @@ def outcomes(monkeypatch):
             raise outcome
         return [{"label": "default", "speedup": outcome, "least_speedup": 1.1, "most_distance": 1}]
 
-    monkeypatch.setitem(TABLES, "sizes", lambda _: [Step("one", measure), Step("two", measure, is_brief=True)])
+    monkeypatch.setitem(TABLES, "sizes", lambda _: [Step("one", measure), Step("two", measure, repeats=True)])
     return queue
 
 
@@ -72,7 +72,7 @@ def test_a_claim_that_fails_fails_the_run(run, outcomes, figure):
 
 
 @pytest.mark.parametrize(("again", "status"), [([1.3, 1.0, 1.2], 0), ([1.3, 1.0, 1.05], 1)])
-def test_a_brief_race_that_misses_counts_by_the_median_of_three_more(run, outcomes, tmp_path, again, status):
+def test_a_race_that_misses_counts_by_the_median_of_three_more(run, outcomes, tmp_path, again, status):
     outcomes += [1.2, 0.9, *again]
     assert run("sizes")[0] == status and float(rows_of(tmp_path / "sizes.csv")[1]["speedup"]) == again[-1]
 
