@@ -68,7 +68,7 @@ class CupyArrays(Library):
         with _entered(like.data.device_id):
             stream = cupy.cuda.get_current_stream()
             if stream.is_capturing():
-                memory = _GraphMemory(size, stream.ptr, get_device(like.device.id))
+                memory = _GraphMemory(size, stream.ptr, get_device(like.data.device_id))
             else:
                 memory = cupy.cuda.alloc(size)
         return memory, memory.ptr
@@ -77,8 +77,8 @@ class CupyArrays(Library):
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
         if not isinstance(pool, cupy.cuda.MemoryPool):
             return None
-        with _entered(like.device.id):
-            spare, limit = pool.free_bytes() + get_device(like.device.id).free_bytes(), pool.get_limit()
+        with _entered(like.data.device_id):
+            spare, limit = pool.free_bytes() + get_device(like.data.device_id).free_bytes(), pool.get_limit()
             return min(spare, limit - pool.used_bytes()) if limit else spare
 
     def dense_copy(self, array: Any, shape: Shape) -> Any:
@@ -89,22 +89,22 @@ class CupyArrays(Library):
         wide = problem.dtype.accumulator.numpy
         if problem.dtype.real is not F64 and (is_tf32_forced() or os.environ.get("CUPY_TF32", "0") != "0"):
             return False
-        with _entered(out.device.id):
+        with _entered(out.data.device_id):
             total = alpha * cupy.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False))
             out[...] = total + beta * out.astype(wide, copy=False) if beta else total
         return True
 
     def assign(self, target: Any, values: Any) -> None:
-        with _entered(target.device.id):
+        with _entered(target.data.device_id):
             cupy.copyto(target, values)
 
     def clear(self, array: Any) -> None:
-        with _entered(array.device.id):
+        with _entered(array.data.device_id):
             (array if array.dtype.kind == "c" else array.view(f"u{array.itemsize}")).fill(0)
 
     def scale(self, array: Any, factor: complex) -> None:
         wide = self.dtypes[array.dtype].accumulator.numpy
-        with _entered(array.device.id):
+        with _entered(array.data.device_id):
             cupy.multiply(array, wide.type(factor), out=array, dtype=wide, casting="unsafe")
 
     def current_stream(self, ordinal: int) -> int:
