@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from typing import NamedTuple
 
 import pytest
 
@@ -48,6 +49,31 @@ def tool():
         return done.stdout + done.stderr
 
     return run
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run_main(capsys):
+    """Runs a command's `main` in this process. An uncaught error fails the test."""
+
+    def run(main, *arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def binary(tmp_path):
+    """A file whose scheme holds only modulo 2."""
+    (path := tmp_path / "binary.txt").write_text("C11 = (A11 + A12)(B11 + B21) + A11 B21 + A12 B11\n")
+    return path
 
 
 @pytest.fixture

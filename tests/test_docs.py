@@ -55,20 +55,18 @@ def test_python_examples_run(code):
 
 
 @pytest.mark.parametrize("arguments", commands("subcuber"), ids=" ".join)
-def test_subcuber_commands_succeed(arguments, capsys):
-    with pytest.raises(SystemExit) as stop:
-        subcuber.cli.main(arguments)
-    assert stop.value.code == 0 and capsys.readouterr().out
+def test_subcuber_commands_succeed(arguments, run_main):
+    status, out, _ = run_main(subcuber.cli.main, *arguments)
+    assert status == 0 and out
 
 
 @pytest.mark.parametrize("arguments", commands("kernel_runner"), ids=" ".join)
-def test_runner_commands_select_kernels(arguments, capsys):
+def test_runner_commands_select_kernels(arguments, run_main):
     """A built-in scheme stands in for a published file."""
     arguments = takewhile(lambda word: word not in ("--json", "--csv", "--plot"), arguments)  # --list takes none
     arguments = ["laderman" if word.endswith(".sms") else word for word in arguments]
-    with pytest.raises(SystemExit) as stop:
-        kernel_runner.cli.main(["--gpu_arch=hopper", *arguments, "--list"])
-    assert stop.value.code == 0 and re.search("hopper_|ampere_|volta_", capsys.readouterr().out)
+    status, out, _ = run_main(kernel_runner.cli.main, "--gpu_arch=hopper", *arguments, "--list")
+    assert status == 0 and re.search("hopper_|ampere_|volta_", out)
 
 
 def test_the_schedule_file_gives_kernels():

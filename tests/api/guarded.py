@@ -1,12 +1,11 @@
 """Runs a guarded kernel, and tells which lines its guard left to a classical product."""
 
-from contextlib import ExitStack
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 import pytest
-from api.support import generated_kernels, on_backends
+from api.support import generated_kernels, on_backends, poisoned_workspaces
 
 import subcuber
 from subcuber.plan.check import interpreter
@@ -35,7 +34,8 @@ def residue_kernel(dtype, kind="sw_kernel_presum_128x256", gpu="hopper"):
 
 
 def normal(dtype, *shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype.numpy)
+    parts = np.random.default_rng([seed, *shape]).standard_normal((*shape[:-1], shape[-1] * dtype.parts))
+    return parts.astype(dtype.real.numpy).view(dtype.numpy)
 
 
 def run(backend, a, b, out=None, **options):
@@ -45,23 +45,15 @@ def run(backend, a, b, out=None, **options):
         options["kernel"] = residue_kernel(dtype_named(str(a.dtype).removeprefix("torch.")))
     seen = []
 
-    def poisoned(self, size, like):
-        seen.append(like.new_full((size,), 0xFF, dtype=backend.torch.uint8))
-        return seen[-1], seen[-1].data_ptr()
-
     def recorded(*arguments, mark_lines=interpreter.mark_lines):
         seen.append(mark_lines(*arguments))
         return seen[-1]
 
-    with ExitStack() as stack:
-        launchers = stack.enter_context(generated_kernels(with_leaves=True))
-        if backend.on_gpu:
-            stack.enter_context(mock.patch("subcuber.runtime.arrays.torch_tensors.TorchTensors.allocate", poisoned))
-        else:
-            stack.enter_context(mock.patch.object(interpreter, "mark_lines", recorded))
+    watching = poisoned_workspaces() if backend.on_gpu else mock.patch.object(interpreter, "mark_lines", recorded)
+    with generated_kernels(with_leaves=True) as launchers, watching as workspaces:
         result = subcuber.matmul(a, b, out, **options)
     (launcher,) = launchers
-    rows, cols, falls_back = _read_marks(seen[-1], launcher) if backend.on_gpu else seen[-1]
+    rows, cols, falls_back = _read_marks(workspaces[-1], launcher) if backend.on_gpu else seen[-1]
     rows, cols = (np.flatnonzero(each.reshape(-1, each.shape[-1]).any(axis=0)).tolist() for each in (rows, cols))
     return Outcome(_on_host(result) if backend.on_gpu else result, rows, cols, falls_back, launcher)
 
@@ -85,7 +77,7 @@ def _read_marks(workspace, launcher):
 def errors_in_roundoffs(result, a, b):
     """Of each element, in units of u times the sum of the magnitudes of its terms, beyond what underflow adds."""
     limits = np.finfo(result.dtype)
-    a, b = a.astype(np.longdouble), b.astype(np.longdouble)
+    a, b = (x.astype(result.dtype).astype(np.promote_types(result.dtype, np.longdouble)) for x in (a, b))
     excess = np.maximum(np.abs(result - a @ b) - a.shape[-1] * np.longdouble(limits.smallest_subnormal), 0)
     sizes = np.abs(a) @ np.abs(b) * (limits.eps / 2)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -129,6 +129,21 @@ def generated_kernels(with_leaves=False):
         yield launchers
 
 
+@contextmanager
+def poisoned_workspaces():
+    """Collects PyTorch's workspaces, which start as NaNs of every type."""
+    import torch
+
+    workspaces = []
+
+    def allocate(self, size, like):
+        workspaces.append(like.new_full((size,), 0xFF, dtype=torch.uint8))
+        return workspaces[-1], workspaces[-1].data_ptr()
+
+    with mock.patch("subcuber.runtime.arrays.torch_tensors.TorchTensors.allocate", allocate):
+        yield workspaces
+
+
 def levels_of(launchers):
     return [launcher.plan.kernel.level for launcher in launchers]
 

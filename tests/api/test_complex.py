@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from api.guarded import everywhere, residue_kernel, run
+from api.guarded import errors_in_roundoffs, everywhere, normal, residue_kernel, run
 from api.support import generated_kernels, on_backends
 
 import subcuber
@@ -14,19 +14,8 @@ M, N, K = 72, 40, 1030
 KERNELS = ("plain_128x256", "sw_kernel_presum_128x256", "sw_kernel_presum_level_2_128x256")
 
 
-def normal(dtype, *shape):
-    real, imag = np.random.default_rng(shape).standard_normal((2, *shape))
-    return (real + 1j * imag).astype(dtype.numpy)
-
-
 def integers(dtype, *shape):
     return np.round(8 * normal(dtype, *shape))
-
-
-def roundoffs(result, a, b):
-    """The largest error, in units of u times the sum of the magnitudes of the element's terms."""
-    a, b = a.astype(np.clongdouble), b.astype(np.clongdouble)
-    return (np.abs(result - a @ b) / (np.abs(a) @ np.abs(b))).max() / (np.finfo(result.dtype).eps / 2)
 
 
 @everywhere
@@ -37,7 +26,7 @@ def test_every_level_gives_the_interpreters_bits_and_a_classical_products_error(
     outcomes.append(run(backend, a, b, kernel=residue_kernel(dtype, "plain_128x128", "ampere")))
     expected = subcuber.matmul(a, b, kernel=residue_kernel(dtype, KERNELS[0]))
     assert all(each.is_fast and np.array_equal(each.result, expected) for each in outcomes)
-    assert roundoffs(expected[:M, :N], a[:M], b[:, :N]) < 4
+    assert errors_in_roundoffs(expected[:M, :N], a[:M], b[:, :N]).max() < 4
     assert outcomes[0].launcher.plan.kernel.planes.total == {C64: 14, C128: 30}[dtype]
 
 
@@ -82,7 +71,7 @@ def test_the_guard_goes_by_magnitudes(backend, dtype):
     a[7, 100:110], b[3000:3010, 31] = 1j, 1
     outcome = run(backend, a, b)
     assert (outcome.rows, outcome.cols, outcome.falls_back) == ([7], [31], False)
-    assert roundoffs(outcome.result, a, b) < 100
+    assert errors_in_roundoffs(outcome.result, a, b).max() < 100
 
 
 @everywhere
@@ -92,7 +81,7 @@ def test_hostile_data_is_computed_classically_with_beta_once(backend, dtype):
     a[:, ::2], b[1::2] = a[:, ::2] * 1e-12, b[1::2] * 1e-12
     a[::2], b[:, ::2] = np.roll(a[::2], 1, axis=1), np.roll(b[:, ::2], 1, axis=0)  # so that no scales along k help
     outcome = run(backend, a, b)
-    assert outcome.falls_back and roundoffs(outcome.result, a, b) < 100
+    assert outcome.falls_back and errors_in_roundoffs(outcome.result, a, b).max() < 100
     np.testing.assert_allclose(
         run(backend, a, b, c.copy(), beta=2).result, 2 * c + a.astype(complex) @ b, atol=4 * K * dtype.roundoff
     )
@@ -105,7 +94,7 @@ def test_nans_zeros_and_extreme_norms_stay_in_their_lines(backend, dtype):
     a[3, 9], a[4] = complex(1, np.nan), 0
     outcome = run(backend, a, b, np.full((M, N), np.nan, dtype.numpy))
     assert outcome.rows == [3] and np.isnan(outcome.result[3]).all() and not outcome.result[4].any()
-    assert roundoffs(outcome.result[5:], a[5:], b) < 4
+    assert errors_in_roundoffs(outcome.result[5:], a[5:], b).max() < 4
 
 
 @everywhere
@@ -115,7 +104,7 @@ def test_the_edge_of_the_range(backend, dtype):
     a *= np.linspace(1, 0.5, 16, dtype=dtype.real.numpy)[:, None]
     for b in (-a.T.conj().copy(), a.T.copy()):  # the whole product in the real part, and then in the imaginary one
         outcome = run(backend, a, b)
-        assert outcome.is_fast and roundoffs(outcome.result, a, b) < 100
+        assert outcome.is_fast and errors_in_roundoffs(outcome.result, a, b).max() < 100
 
 
 @on_backends("numpy", "torch_cuda", "cupy")

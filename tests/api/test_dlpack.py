@@ -143,7 +143,7 @@ def test_a_bare_host_array_gives_a_numpy_array():
     assert_equal(fast_matmul(Bare(a[::-1]), Bare(b)).astype(np.float64), product(a[::-1], b))
 
 
-def test_out_falls_back():
+def test_out_is_refused():
     a = Standard(np.ones((2, 2)))
     with pytest.raises(subcuber.SubcuberError, match="may be immutable"):
         subcuber.matmul(a, a, Standard(np.ones((2, 2))))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from api.guarded import everywhere, residue_kernel, run
+from api.guarded import everywhere, normal, residue_kernel, run
 from api.support import generated_kernels, on_backends
 
 import subcuber
@@ -11,11 +11,6 @@ from subcuber.plan.geometry import Geometry
 from subcuber.spec.dtypes import BF16, C64, C128, F16, F32, F64, FLOATS
 
 K, N = 264, 520  # an odd number of tiles along each side; some tests have an even one
-
-
-def normal(dtype, *shape):
-    real, imag = np.random.default_rng(shape).standard_normal((2, *shape))
-    return (real + 1j * imag if dtype.is_complex else real).astype(dtype.numpy)
 
 
 def wide(array):

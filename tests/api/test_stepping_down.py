@@ -33,7 +33,7 @@ def test_auto_steps_down_and_compiles_no_leaner_kernel_that_does_not_run(runs_ke
     assert runs_kernel(tight) and len(tight.refused) == 1 and len(set(fake_gpu.compiled) - best) <= 1
 
 
-def test_only_the_first_candidate_is_pulled_until_memory_falls_back(runs_kernel, monkeypatch):
+def test_only_the_first_candidate_is_pulled_until_memory_is_refused(runs_kernel, monkeypatch):
     pulled, choose = [], launchers.candidates
     monkeypatch.setattr(launchers, "candidates", lambda *arguments: (pulled.append(c) or c for c in choose(*arguments)))
     assert runs_kernel(PretendGpuArrays()) and len(pulled) == 1

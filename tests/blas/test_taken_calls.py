@@ -106,7 +106,7 @@ def test_a_shape_is_asked_about_once_and_a_kernel_loaded_once(program, server):
     assert program.call().of_kind("load")
 
 
-def test_threads_and_processes_share_the_server_and_the_tally(start_program, server):
+def test_threads_and_processes_share_the_server_and_the_stats(start_program, server):
     one, other = start_program(), start_program("libcublas.so.12")
     launches = len(one.call().of_kind("launch"))
     result = other.call(threads=8)

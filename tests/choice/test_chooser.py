@@ -139,7 +139,7 @@ def test_off_hopper_a_lower_accuracy_buys_one_level_over_cublas_on_large_product
         assert choose(cube(F64, side), card(capability), request._replace(**options)) == [CUBLAS]
 
 
-def test_bf16_on_turing_goes_to_cublas_and_a_level_falls_back():
+def test_bf16_on_turing_goes_to_cublas_and_a_level_is_refused():
     assert choose(cube(BF16, 16384), card(75), Request()) == [CUBLAS]
     with pytest.raises(ScheduleError, match="no generated bf16 kernel at level 1 for turing"):
         first_choice(cube(BF16, 16384), card(75), Request(level=1))

@@ -155,13 +155,12 @@ def test_a_file_that_cannot_be_read_is_never_overwritten(tuning_file, text):
 
 
 @pytest.mark.gpu
-def test_tune_stores_what_auto_then_runs(device, capsys):
-    with pytest.raises(SystemExit) as stop:
-        main(["tune", "--m=3072", "--dtype=f32", "--max_level=1"])
+def test_tune_stores_what_auto_then_runs(device, run_main):
+    status, out, _ = run_main(main, "tune", "--m=3072", "--dtype=f32", "--max_level=1")
     problem = Problem.row_major(F32, 3072, 3072, 3072)
     winner, chosen = (
         tunings.tuned_for(device.name, problem, Request()),
         first_choice(problem, device.profile, Request()),
     )
-    assert stop.value.code == 0 and winner.kernel in capsys.readouterr().out.splitlines()[1]
+    assert status == 0 and winner.kernel in out.splitlines()[1]
     assert (chosen.name if chosen else "cublas") == winner.kernel

@@ -7,14 +7,6 @@ import pytest
 from subcuber.scheme import load_scheme
 
 
-@pytest.fixture
-def binary(tmp_path):
-    """A file that holds only modulo 2."""
-    path = tmp_path / "binary.txt"
-    path.write_text("C11 = (A11 + A12)(B11 + B21) + A11 B21 + A12 B11\n")
-    return path
-
-
 def test_the_modulus_admits_a_scheme_and_is_printed(run, binary, tmp_path):
     load_scheme(binary, modulus=2).save(saved := tmp_path / "saved.json")
     for arguments in ((binary, "--modulus=2"), (saved,)):

@@ -11,13 +11,6 @@ from subcuber.runtime.timing import Timing
 WHOLE, COMPLEX = "hopper_i32_residue_plain_128x256", "hopper_c64_plain_32x128"
 
 
-@pytest.fixture
-def binary(tmp_path):
-    """A scheme that holds only modulo 2."""
-    (path := tmp_path / "binary.txt").write_text("C11 = (A11 + A12)(B11 + B21) + A11 B21 + A12 B11\n")
-    return path
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

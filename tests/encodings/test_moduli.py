@@ -54,7 +54,7 @@ def test_the_weights_give_back_any_number_and_their_sums_are_exact_in_doubles(dt
         assert total % moduli.product == number
 
 
-def test_a_denominator_that_leaves_too_few_falls_back():
+def test_a_denominator_that_leaves_too_few_is_refused():
     with pytest.raises(ScheduleError, match="too few moduli"):
         moduli_for(F64, tuple(map(in_parts, range(129, 230))))
 

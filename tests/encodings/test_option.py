@@ -69,23 +69,17 @@ def test_a_converted_layer_takes_it_into_its_gradients_too():
     assert [each.plan.kernel.encoding for each in launchers] == [RESIDUES] * 3 and "encoding='residues'" in repr(model)
 
 
-def output_of(main, capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        main([*arguments, "--gpu_arch=hopper"])
-    return stop.value.code, "".join(capsys.readouterr())
+def test_the_commands_take_it(run_main):
+    def run(*arguments, main=subcuber.cli.main):
+        return run_main(main, *arguments, "--gpu_arch=hopper")
 
-
-def test_the_commands_take_it(capsys):
-    _, out = output_of(kernel_runner.cli.main, capsys, "--encoding=residues", "--list")
+    out = run("--encoding=residues", "--list", main=kernel_runner.cli.main).out
     assert {"_residue_" in name for name in out.split()} == {True}
-    _, out = output_of(subcuber.cli.main, capsys, "explain", "--encoding=Residues", "--m=64", "--level=0")
-    assert "runs hopper_f32_residue_plain_128x256" in out
-    _, out = output_of(subcuber.cli.main, capsys, "compile", "--encoding=residues", "--dtype=f64", "--level=0", "-o-")
+    assert "runs hopper_f32_residue_plain_128x256" in run("explain", "--encoding=Residues", "--m=64", "--level=0").out
+    out = run("compile", "--encoding=residues", "--dtype=f64", "--level=0", "-o-").out
     assert "// hopper_f64_residue_plain_128x256," in out
-    status, out = output_of(
-        subcuber.cli.main, capsys, "explain", "--encoding=residues", "--kernel=hopper_f32_plain_128x256"
-    )
-    assert status == 2 and "--encoding=residues contradicts" in out
+    status, _, err = run("explain", "--encoding=residues", "--kernel=hopper_f32_plain_128x256")
+    assert status == 2 and "--encoding=residues contradicts" in err
 
 
 @pytest.mark.parametrize(
@@ -95,8 +89,8 @@ def test_the_commands_take_it(capsys):
         ("f64", "measure even measure sample multiply mark encode multiply decode add compute fall"),
     ],
 )
-def test_explain_says_what_each_launch_of_a_default_call_does(capsys, dtype, expected):
-    _, out = output_of(subcuber.cli.main, capsys, "explain", "--m=4096", f"--dtype={dtype}")
+def test_explain_says_what_each_launch_of_a_default_call_does(run_main, dtype, expected):
+    out = run_main(subcuber.cli.main, "explain", "--m=4096", f"--dtype={dtype}", "--gpu_arch=hopper").out
     assert [
         line.split(": ")[1].split()[0] for line in out.splitlines() if line.startswith("launch")
     ] == expected.split()

@@ -118,10 +118,8 @@ def test_it_is_chosen_and_interpreted(wide, options):
     assert np.mean(result == (a.astype(np.float64) @ b).astype(np.float32)) > 0.999 > np.mean(result == a @ b)
 
 
-def test_it_is_printed(wide, capsys):
-    with pytest.raises(SystemExit):
-        main(["explain", "--m=4096", "--gpu_arch=hopper"])
-    out = capsys.readouterr().out
+def test_it_is_printed(wide, run_main):
+    out = run_main(main, "explain", "--m=4096", "--gpu_arch=hopper").out
     assert f"runs {NAME}" in out and "it multiplies f32 widened to f64" in out
     assert "launch 0: encode operands from f32 as f64" in out and "launch 1: multiply in f64" in out
 

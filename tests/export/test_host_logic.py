@@ -160,7 +160,7 @@ def test_a_side_that_padding_takes_past_32_bits_is_cut_as_in_python(runtime, fak
     assert check_equals_python(runtime, fake_gpu, case, problem).panel != problem
 
 
-def test_a_cap_that_no_panel_keeps_falls_back_as_in_python(runtime, status_of):
+def test_a_cap_that_no_panel_keeps_is_refused_as_in_python(runtime, status_of):
     problem = Problem.row_major(F64, 512, 512, 512)
     assert runtime.workspace_size(export_of("starved"), problem)[0] == status_of("starved", problem) == BAD_WORKSPACE
     with pytest.raises(DeviceMemoryError):
@@ -245,7 +245,7 @@ def test_c_is_scaled_in_its_own_numbers(runtime, fake_gpu, case, values, beta, e
     assert c.tolist() == 8 * expected
 
 
-def test_a_workspace_one_byte_short_falls_back(runtime, status_of):
+def test_a_workspace_one_byte_short_is_refused(runtime, status_of):
     _, needed = runtime.workspace_size(export_of("interleaved"), SQUARE)
     assert [status_of("interleaved", SQUARE, size) for size in (needed, needed - 1)] == [OK, BAD_WORKSPACE]
 

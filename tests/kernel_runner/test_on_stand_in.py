@@ -76,7 +76,7 @@ def test_a_cap_sets_the_groups_or_skips_the_kernel(measured):
 
 
 @pytest.mark.parametrize(("k", "falls_back"), [(8192, False), (32768, True)])
-def test_f16s_guard_may_fall_back_a_sum_whose_error_could_overflow(k, falls_back):
+def test_f16_may_fall_back_on_a_sum_whose_error_could_overflow(k, falls_back):
     kernel = find_kernel("hopper_f16_sw_cublas_leaf_level_2").giving(Accuracy.ROW)
     if falls_back:
         a = np.random.default_rng(0).standard_normal((4, k))

@@ -67,9 +67,8 @@ def test_only_the_libraries_that_apply_race(dtype, product, libraries, regex):
     }
 
 
-def test_a_scheme_that_holds_only_modulo_2_is_checked_and_recorded(run, tmp_path):
-    (scheme := tmp_path / "binary.txt").write_text("C11 = (A11 + A12)(B11 + B21) + A11 B21 + A12 B11\n")
-    arguments = ("--device=cpu", "--dtype=i32", "--m=64", "--scheme", scheme, "--kernel_regex=stream")
+def test_a_scheme_that_holds_only_modulo_2_is_checked_and_recorded(run, binary, tmp_path):
+    arguments = ("--device=cpu", "--dtype=i32", "--m=64", "--scheme", binary, "--kernel_regex=stream")
     assert "modulus=2 admits it" in run(*arguments).err
     status, out, err = run(*arguments, "--modulus=2", "--csv", tmp_path / "out.csv")
     assert status == 0 and "modulus=2" in out, out + err

@@ -84,7 +84,7 @@ def test_a_residue_kernel_records_its_guard_and_its_cap(run):
     assert (result["status"], result["max_workspace"]) == ("skipped", 1000) and "even for" in result["reason"]
 
 
-def test_a_guard_may_fall_back_only_a_short_sum(run, monkeypatch):
+def test_a_call_may_fall_back_only_on_a_short_sum(run, monkeypatch):
     result = residue_result(run, "--m=3")
     assert (result["status"], result["marked_share"]) == ("compiled", 1)
     monkeypatch.setattr("subcuber.plan.guard.PairLimits.needed_cosine", lambda limits, k: 0.99)

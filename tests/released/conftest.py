@@ -22,15 +22,13 @@ def among_old_files(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(among_old_files, capsys):
+def run(among_old_files, run_main):
     """Runs a command line in this process, checks its exit status, and gives its stdout, or stderr if it failed."""
 
     def run_line(line, status=0):
         program, *arguments = shlex.split(line)
-        with pytest.raises(SystemExit) as stop:
-            PROGRAMS[program](arguments)
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
+        found, out, err = run_main(PROGRAMS[program], *arguments)
+        assert found == status, err
         return err if status else out
 
     return run_line

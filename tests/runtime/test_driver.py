@@ -65,7 +65,7 @@ def test_which_context_a_block_runs_in(fake_gpu):
 
 
 @pytest.mark.parametrize("current", [0, 1])
-def test_a_stream_of_another_gpu_falls_back(fake_gpu, current):
+def test_a_stream_of_another_gpu_is_refused(fake_gpu, current):
     fake_gpu.context_stack[:] = callers = [fake_gpu.primary[current]]
     stream = fake_gpu.new_stream(fake_gpu.primary[1])
     with pytest.raises(DeviceError, match="another GPU"), get_device().current(stream):

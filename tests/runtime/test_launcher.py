@@ -213,7 +213,7 @@ def test_the_most_rows_are_cut_into_panels_whose_padding_fits_32_bits(fake_gpu, 
     assert next_row == 2**31 - 1
 
 
-def test_what_no_panel_can_mend_falls_back(fake_gpu):
+def test_what_no_panel_can_mend_is_refused(fake_gpu):
     with pytest.raises(OperandError, match="k=2147483647 is too large"):
         fitted(STREAM, Problem.row_major(F32, 4, 4, 2**31 - 1), H100)
     with pytest.raises(DeviceMemoryError, match=r"needs \d+ bytes .* max_workspace is 1000"):

@@ -39,7 +39,7 @@ def test_rational_coefficients_stay_where_they_are_written(half):
     assert (u, v, w) == (((0.5, 0.5), (1, -1)), ((1, 1), (3, -3)), ((1,), (Fraction(1, 6),)))
 
 
-def test_a_wrong_sign_falls_back_with_its_block_and_term(refusal):
+def test_a_wrong_sign_is_refused_with_its_block_and_term(refusal):
     message = refusal(Scheme.from_formulas, lambda a, b: strassen(a, b, sign=1), (2, 2, 2))
     assert "not a matrix product: C[1,1] has the term A[1,0]*B[0,0] with coefficient 2, not 0" in message
 

@@ -21,7 +21,7 @@ def scalar(*weights, modulus):
     return Scheme(ones, ones, [[weight] for weight in weights], modulus=modulus)
 
 
-def test_a_modulus_admits_what_falls_back_without_it(refusal):
+def test_a_modulus_admits_what_is_refused_without_it(refusal):
     assert (BINARY.modulus, BINARY.label, repr(BINARY)) == (2, "2x2x2r7", "Scheme(<2,2,2;7>, modulus=2)")
     assert multiplies(BINARY)
     assert "modulus=2 admits it" in refusal(Scheme, *unsigned(STRASSEN))
@@ -69,7 +69,7 @@ def test_no_changed_coefficient_passes_the_proof(refusal):
 
 
 @pytest.mark.parametrize("modulus", [1, 0, -2, 2**31, True, np.True_, 2.0, np.float64(2), "2", Fraction(2)], ids=repr)
-def test_a_bad_modulus_falls_back(refusal, modulus):
+def test_a_bad_modulus_is_refused(refusal, modulus):
     assert "from 2 to 2^31 - 1" in refusal(load_scheme, "strassen", None, modulus)
     assert "from 2 to 2^31 - 1" in refusal(lambda: scalar(1, modulus=modulus))
 

@@ -31,7 +31,7 @@ def test_a_rational_scheme_loads(entry):
 
 
 @pytest.mark.parametrize("entry", [entry for entry in ENTRIES if entry["kind"] != "Q"], ids=_name)
-def test_any_other_falls_back_with_its_cause(refusal, entry):
+def test_any_other_is_refused_with_its_cause(refusal, entry):
     message = refusal(load_scheme, FOLDER / entry["file"], entry["key"])
     assert [kind for kind, cause in CAUSES.items() if cause in message] == [entry["kind"]]
 

@@ -38,7 +38,7 @@ def test_refusals(tmp_path, refusal, text, cause):
     assert cause in refusal(load_scheme, save(tmp_path, sms_texts(classical(1, 1, 1)) | {"P": text}))
 
 
-def test_a_huge_header_falls_back_before_anything_is_allocated(tmp_path, refusal):
+def test_a_huge_header_is_refused_before_anything_is_allocated(tmp_path, refusal):
     assert "limit" in refusal(load_scheme, save(tmp_path, dict.fromkeys("LRP", "100000000 100000000 R\n0 0 0")))
 
 

@@ -33,7 +33,7 @@ def test_the_content_tells_the_format(load_text, name, scheme):
 
 
 @pytest.mark.parametrize("name", TEXT_FORMATS)
-def test_a_broken_file_falls_back_with_its_line(load_text, refusal, name):
+def test_a_broken_file_is_refused_with_its_line(load_text, refusal, name):
     lines = TEXT_FORMATS[name](lopsided()).split("\n")
     lines[3] = lines[3][:3] + "?" + lines[3][3:]
     assert f"{name}: line 4: " in refusal(load_text, "\n".join(lines), name)

@@ -1,4 +1,5 @@
 import tomllib
+from functools import partial
 
 import pytest
 
@@ -28,12 +29,10 @@ def test_the_fit_finds_the_rates_that_made_the_times():
 
 
 @pytest.fixture
-def fit(tmp_path, capsys):
+def fit(tmp_path, run_main):
     def run(content):
         (path := tmp_path / "sweep.csv").write_bytes(content)
-        with pytest.raises(SystemExit) as stop:
-            run_command(command, "cost_model", ["fit", str(path)])
-        return stop.value.code, *capsys.readouterr()
+        return run_main(partial(run_command, command, "cost_model"), "fit", path)
 
     return run
 

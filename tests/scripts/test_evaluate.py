@@ -2,6 +2,7 @@
 
 import csv
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,13 +23,12 @@ ROW = {"step": "one", "label": "default", "device": "H100", "scale": "full", "ru
 
 
 @pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
+def run(tmp_path, run_main, monkeypatch):
     monkeypatch.setenv("SUBCUBER_TUNING_FILE", "")  # so that the command's own setting is undone
 
     def run(*arguments, commit="first"):
-        with pytest.raises(SystemExit) as stop:
-            run_command(main.command, "evaluate", [*arguments, f"--output={tmp_path}", f"--commit={commit}"])
-        return stop.value.code, *capsys.readouterr()
+        evaluate = partial(run_command, main.command, "evaluate")
+        return run_main(evaluate, *arguments, f"--output={tmp_path}", f"--commit={commit}")
 
     return run
 

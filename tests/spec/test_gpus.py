@@ -39,7 +39,7 @@ def test_a_card_newer_than_the_table_runs_the_portable_kernels():
 
 
 @pytest.mark.parametrize("name", ["sm_61", "85", "9", "", "sm_", "h100"])
-def test_an_unknown_gpu_falls_back(name):
+def test_an_unknown_gpu_is_refused(name):
     with pytest.raises(DeviceError, match="unknown GPU"):
         gpu_named(name)
 
@@ -54,7 +54,7 @@ def test_an_unknown_gpu_falls_back(name):
         ("ampere_bf16_plain_128x128", "75", "bf16 needs"),
     ],
 )
-def test_a_kernel_falls_back_on_a_card_that_cannot_run_it(kernel, gpu, reason):
+def test_a_kernel_is_refused_on_a_card_that_cannot_run_it(kernel, gpu, reason):
     with pytest.raises(ScheduleError, match=reason):
         check_runs_on(find_kernel(kernel), gpu_named(gpu))
 

@@ -72,12 +72,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(write, text):
         ("stages = 4", "stages 4", "line 10"),
     ],
 )
-def test_a_bad_file_falls_back_with_its_cause(write, old, new, complaint):
+def test_a_bad_file_is_refused_with_its_cause(write, old, new, complaint):
     with pytest.raises(ScheduleError, match=f"mine.toml: .*{complaint}"):
         read_schedules(write(CLEAN.replace(old, new)))
 
 
-def test_an_unreadable_file_falls_back(write, tmp_path):
+def test_an_unreadable_file_is_refused(write, tmp_path):
     with pytest.raises(ScheduleError, match="not UTF-8"):
         read_schedules(write(CLEAN, "utf-16"))
     with pytest.raises(ScheduleError, match="No such file"):
@@ -95,12 +95,12 @@ def test_an_unreadable_file_falls_back(write, tmp_path):
     ],
     ids=["nested", "dotted", "digits", "long", "many"],
 )
-def test_a_file_past_a_limit_falls_back(write, text, complaint):
+def test_a_file_past_a_limit_is_refused(write, text, complaint):
     with pytest.raises(ScheduleError, match=complaint):
         read_schedules(write(text))
 
 
-def test_an_endless_file_falls_back():
+def test_an_endless_file_is_refused():
     with pytest.raises(ScheduleError, match="limit of 256 KiB"):
         read_schedules(Path("/dev/zero"))
 
@@ -114,7 +114,7 @@ def test_a_pipe_reads_the_same_each_time(write):
         assert read_schedules(path) == read_schedules(path) == read_schedules(write(CLEAN))
 
 
-def test_a_tile_that_the_headers_cannot_compile_falls_back(write):
+def test_a_tile_that_the_headers_cannot_compile_is_refused(write):
     text = '[[kernel]]\ngpu="hopper"\ndtype="f32"\nfamily="kernel_presum"\nlevel=1\ntile=[64,192,16]'
     with pytest.raises(ScheduleError, match="48 accumulator registers, which must be a multiple of 32"):
         read_schedules(write(text))

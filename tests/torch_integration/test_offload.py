@@ -93,7 +93,7 @@ def test_on_the_cpu_no_kernel_wins():
 
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("winner", range(3), ids=["forward", "to the input", "to the weight"])
-def test_each_product_has_its_own_contest(rig, winner, bias):
+def test_each_product_is_decided_on_its_own(rig, winner, bias):
     sizes = [(40, 24, 16), (40, 16, 24), (24, 16, 40)][winner]
     asked = rig(lambda problem: (problem.m, problem.n, problem.k) == sizes)
     (stock, converted), x = layers(bias=bias), torch.randn(2, 20, 16, requires_grad=True)
@@ -119,7 +119,7 @@ def test_a_product_that_will_not_run_has_no_say(rig):
     assert "aten::addmm" in ops.names and "subcuber::matmul" not in ops.names
 
 
-def test_the_contest_is_in_autocasts_dtype(rig):
+def test_the_choice_is_made_in_autocasts_dtype(rig):
     asked = rig(lambda problem: False)
     with torch.autocast("cpu", torch.bfloat16):
         layers()[1](torch.ones(40, 16))

@@ -1,12 +1,11 @@
 """Runs a kernel on halves, and tells how much of C its guard left to a classical product."""
 
-from contextlib import ExitStack
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 import pytest
-from api.support import generated_kernels
+from api.support import generated_kernels, poisoned_workspaces
 
 import subcuber
 from subcuber.encodings.halves import HALVES
@@ -40,28 +39,20 @@ def run(backend, a, b, out=None, **options):
     a, b, out = (backend.put(x) if type(x) is np.ndarray and backend.on_gpu else x for x in (a, b, out))
     seen = []
 
-    def poisoned(self, size, like):
-        seen.append(like.new_full((size,), 0xFF, dtype=backend.torch.uint8))
-        return seen[-1], seen[-1].data_ptr()
-
     def recorded(self, x, y, multiply=HalvesMachine.multiply):
         product = multiply(self, x, y)
         has_nan = np.isnan(x).any(axis=-1)[..., :, None] | np.isnan(y).any(axis=-2)[..., None, :]
         seen.append((np.isnan(product) & ~has_nan)[..., : self.shape[0], : self.shape[1]].mean())
         return product
 
-    with ExitStack() as stack:
-        launchers = stack.enter_context(generated_kernels())
-        if backend.on_gpu:
-            stack.enter_context(mock.patch("subcuber.runtime.arrays.torch_tensors.TorchTensors.allocate", poisoned))
-        else:
-            stack.enter_context(mock.patch.object(HalvesMachine, "multiply", recorded))
+    watching = poisoned_workspaces() if backend.on_gpu else mock.patch.object(HalvesMachine, "multiply", recorded)
+    with generated_kernels() as launchers, watching as workspaces:
         result = subcuber.matmul(a, b, out, **options)
     (launcher,) = launchers
     assert launcher.plan.kernel.encoding is HALVES
     if not backend.on_gpu:
         return Outcome(result, np.mean(seen), launcher)
-    counts = seen[-1][:24].cpu().numpy().view(np.uint64).tolist()
+    counts = workspaces[-1][:24].cpu().numpy().view(np.uint64).tolist()
     return Outcome(result.cpu().numpy(), marked_share(*counts), launcher)
 
 

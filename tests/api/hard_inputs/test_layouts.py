@@ -1,5 +1,7 @@
 """Sizes, strides and addresses that break GEMM libraries. Each forces a generated kernel."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from api.support import (
@@ -10,6 +12,7 @@ from api.support import (
     integers,
     on_backends,
     operands,
+    poisoned_workspaces,
     product,
 )
 
@@ -125,17 +128,11 @@ def test_k_0_gives_zeros(backend):
 
 @on_backends("numpy", "torch_cuda")
 @pytest.mark.parametrize("size", [1030, 1032])
-def test_beta_0_reads_neither_out_nor_stale_workspace(backend, size, monkeypatch, fast):
-    if backend.on_gpu:
-        from subcuber.runtime.arrays.torch_tensors import TorchTensors
-
-        def poisoned(self, size, like):
-            tensor = like.new_full((size,), 0xFF, dtype=backend.torch.uint8)  # NaN in every type
-            return tensor, tensor.data_ptr()
-
-        monkeypatch.setattr(TorchTensors, "allocate", poisoned)
+def test_beta_0_reads_neither_out_nor_stale_workspace(backend, size, fast):
     a, b = fast.operands(size, size, size)
-    out = fast.matmul(backend.put(a), backend.put(b), backend.put(np.full((size, size), np.nan, fast.dtype.numpy)))
+    out = backend.put(np.full((size, size), np.nan, fast.dtype.numpy))
+    with poisoned_workspaces() if backend.on_gpu else nullcontext():
+        fast.matmul(backend.put(a), backend.put(b), out)
     assert_equal(backend.get(out), product(a, b))
 
 

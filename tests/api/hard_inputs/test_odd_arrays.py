@@ -45,7 +45,7 @@ class Tropical(np.ndarray):
 
 @pytest.mark.parametrize("kind", [Mod7, Tropical])
 @pytest.mark.parametrize("name", ["a", "b", "out"])
-def test_a_subclass_with_its_own_arithmetic_falls_back(kind, name):
+def test_a_subclass_with_its_own_arithmetic_is_refused(kind, name):
     arrays = {each: np.full((5, 5), 6) for each in ("a", "b", "out")}
     arrays[name] = arrays[name].view(kind)
     for call in (lambda: subcuber.matmul(**arrays), lambda: subcuber.pack(arrays[name])):

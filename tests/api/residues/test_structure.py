@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from api.guarded import everywhere, residue_kernel, run
+from api.guarded import errors_in_roundoffs, everywhere, normal, residue_kernel, run
 from api.test_properties import SEEDED
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,19 +18,9 @@ M, N, K = 72, 136, 2048
 USUAL_ERROR = 8  # in roundoffs
 
 
-def normal(dtype, *shape, seed=0):
-    parts = np.random.default_rng([seed, *shape]).standard_normal((*shape[:-1], shape[-1] * dtype.parts))
-    return parts.astype(dtype.real.numpy).view(dtype.numpy)
-
-
 def multiplied(backend, dtype, a, b, out=None, kind="plain_128x256", **options):
     a, b = (x.astype(dtype.numpy, copy=False) if type(x) is np.ndarray else x for x in (a, b))
     return run(backend, a, b, out, kernel=residue_kernel(dtype, kind), **options)
-
-
-def roundoffs(result, a, b):
-    a, b = (x.astype(result.dtype).astype(np.clongdouble if np.iscomplexobj(x) else np.longdouble) for x in (a, b))
-    return (abs(result - a @ b) / (abs(a) @ abs(b))).max() / (np.finfo(result.dtype).eps / 2)
 
 
 def along_k(a, b, scales):
@@ -68,7 +58,7 @@ STRUCTURED = {
 def test_structured_data_needs_no_repair(backend, dtype, kind):
     a, b = STRUCTURED[kind](normal(dtype, M, K), normal(dtype, K, N))
     outcome = multiplied(backend, dtype, a, b)
-    assert outcome.is_fast and roundoffs(outcome.result, a, b) < USUAL_ERROR
+    assert outcome.is_fast and errors_in_roundoffs(outcome.result, a, b).max() < USUAL_ERROR
 
 
 @pytest.mark.parametrize("kind", ["spikes", "scales along k"])
@@ -87,13 +77,13 @@ def test_a_batch_with_a_shared_operand_and_a_row_to_repair(backend):
     a[1, 5, 9] = np.nan
     outcome = multiplied(backend, F64, a, b)
     assert (outcome.rows, outcome.cols) == ([5], []) and np.isnan(outcome.result[1, 5]).all()
-    assert roundoffs(np.delete(outcome.result, 5, 1), np.delete(a, 5, 1), b) < USUAL_ERROR
+    assert errors_in_roundoffs(np.delete(outcome.result, 5, 1), np.delete(a, 5, 1), b).max() < USUAL_ERROR
 
 
 def test_a_pack_keeps_its_outliers(backend):
     a, b = STRUCTURED["spikes"](normal(F64, M, K), normal(F64, K, N))
     outcome = run(backend, a, subcuber.pack(backend.put(b), kernel=residue_kernel(F64, "plain_128x256")))
-    assert outcome.is_fast and roundoffs(outcome.result, a, b) < USUAL_ERROR
+    assert outcome.is_fast and errors_in_roundoffs(outcome.result, a, b).max() < USUAL_ERROR
 
 
 @pytest.mark.parametrize("dtype", [F64, C128], ids=str)
@@ -104,7 +94,7 @@ def test_a_gram_matrix_with_outliers_is_symmetric(backend, dtype):
     outcome = multiplied(backend, dtype, x, x.mH if is_hermitian else x.T)
     assert outcome.launcher.plan.kernel.variant.gram and outcome.is_fast
     assert np.array_equal(outcome.result, outcome.result.T.conj() if is_hermitian else outcome.result.T)
-    assert roundoffs(outcome.result, a, a.T.conj() if is_hermitian else a.T) < USUAL_ERROR
+    assert errors_in_roundoffs(outcome.result, a, a.T.conj() if is_hermitian else a.T).max() < USUAL_ERROR
 
 
 @each_dtype
