@@ -41,6 +41,7 @@ def test_the_smoke_tier_has_one_kernel_for_each_residue_engine():
 
 @pytest.mark.skipif(present_device() is not None, reason="with a GPU, nothing is skipped")
 @pytest.mark.parametrize(("switch", "outcome"), [([], "1 skipped"), (["--strict-kernels"], "1 error")])
+@pytest.mark.slow
 def test_the_strict_switch_fails_a_skipped_case(switch, outcome):
     test = f"{Path(__file__).with_name('test_on_gpu.py')}::test_both_oracles"
     command = [sys.executable, "-m", "pytest", "-q", test, "--kernel-regex=^hopper_f32_plain_128x256$", *switch]

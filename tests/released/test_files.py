@@ -127,6 +127,7 @@ def test_todays_results_have_every_key_and_column(run, results, selection):
     ("tables", "figure"),
     [("evaluation", r"0\.7839 +speed-up of f32 .*: tile"), ("with_accuracies/evaluation", r"7\.04")],
 )
+@pytest.mark.slow
 def test_the_evaluation_reports_on_old_tables(tables, figure):
     pytest.importorskip("matplotlib", reason="needs the plot extra")
     pytest.importorskip("torch")

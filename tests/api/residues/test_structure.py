@@ -116,6 +116,7 @@ def test_whole_numbers_with_unlike_scales_along_k_are_exact(backend, largest):
     assert np.array_equal(multiplied(backend, F32, a, b).result, a @ b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "side"), [(F32, 200), (F64, 200), (C64, 136), (C128, 136)], ids=str)
 @pytest.mark.parametrize("marked", [slice(3, 4), slice(None)], ids=["one line", "all"])
 def test_a_long_k_is_repaired_in_parts_with_equal_bits(backend, dtype, side, marked):
