@@ -28,7 +28,7 @@ SIZES = [
     *(Race(dtype, cube(32768), entrants=[{}, NO_SCHEME]) for dtype in (F32, F64)),
     Race(F64, cube(8193), entrants=[{}, NO_SCHEME]),
     Race(F64, (16384, 16384, 1024)),
-    *(Race(dtype, cube(16384), entrants=[ROW], is_quick=True) for dtype in (F16, BF16)),
+    *(Race(dtype, cube(16384), entrants=[ROW], is_quick=dtype is BF16) for dtype in (F16, BF16)),
 ]
 SHAPES = [
     *(Race(F32, sides, is_quick=True) for sides in (cube(1024), (4096, 768, 768), (4096, 50257, 768))),
@@ -46,13 +46,13 @@ SHAPES = [
     Race(BF16, cube(8191)),
 ]
 STRUCTURE = [
-    *(Race(dtype, cube(8192), data, is_quick="I +" in data) for dtype in (F32, F64) for data in STRUCTURED),
+    *(Race(dtype, cube(8192), data, is_quick="0.001" in data) for dtype in (F32, F64) for data in STRUCTURED),
     *(Race(F64, (8000, 8000, 4096), data) for data in ("squared distances", "outlier channels")),
     Race(C128, cube(4096), "I + 0.001 normal, by another"),
     Race(F32, (4096, 1280, 50257), "cross-entropy gradient"),
 ]
 GUARD = [
-    *(Race(dtype, cube(4096), "chessboard", is_quick=True) for dtype in (F32, F64, C64, C128)),
+    *(Race(dtype, cube(4096), "chessboard", is_quick=not dtype.is_complex) for dtype in (F32, F64, C64, C128)),
     *(Race(dtype, (1536, 1536, 65536), "chessboard") for dtype in (F32, C64, C128)),
     *(Race(dtype, (512, 512, 10**6), "chessboard") for dtype in (F32, C64)),
     *(Race(dtype, cube(2048), "chessboard") for dtype in (F32, C64)),
@@ -67,8 +67,8 @@ GUARD = [
     Race(F32, cube(1024), "identity by normal", least_speedup=0.6),
 ]
 PRODUCTS = [
-    *(Race(dtype, cube(8192), is_quick=True) for dtype in (C64, C128, I32, I64)),
-    *(Race(dtype, (8192, 8192, 16384), is_gram=True, is_quick=True) for dtype in (F32, F64, BF16)),
+    *(Race(dtype, cube(8192), is_quick=dtype in (C128, I32)) for dtype in (C64, C128, I32, I64)),
+    *(Race(dtype, (8192, 8192, 16384), is_gram=True, is_quick=dtype is F32) for dtype in (F32, F64, BF16)),
     *(Race(F32, cube(side), entrants=[{"tf32": True}, {"tf32": True} | ROW]) for side in (4096, 8192, 16384)),
 ]
 IN_FLOATING_POINT = [
