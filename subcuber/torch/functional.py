@@ -9,7 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DisableTorchFunction, _is_torch_function_mode_enabled, _is_tracing
+from torch._C import (
+    DisableTorchFunction,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _pop_torch_function_stack,
+    _push_on_torch_function_stack,
+)
 from torch._subclasses import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
@@ -59,8 +65,11 @@ def is_small(input: Tensor, outputs: int, options: tuple[Any, ...]) -> bool:
         return False
     if not _is_torch_function_mode_enabled():
         return input.numel() * outputs < LEAST_MULTIPLICATIONS
-    with DisableTorchFunction():
+    mode = _pop_torch_function_stack()  # most often a default device; `DisableTorchFunction` takes 2 us
+    try:
         return input.numel() * outputs < LEAST_MULTIPLICATIONS
+    finally:
+        _push_on_torch_function_stack(mode)
 
 
 def _product(

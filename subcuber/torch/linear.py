@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_scripting
 from torch.nn import functional
 
 from subcuber.calls.options import SchemeLike, make_request
@@ -43,7 +44,7 @@ class Linear(nn.Linear):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a branch of this form)
+        if not is_scripting():  # noqa: SIM102 (TorchScript skips only a branch of this form)
             if is_small(input, self.out_features, self._options):
                 # Finding these directly saves the time of that test. Pruning and parametrizations move them elsewhere.
                 own: Any = self._parameters

@@ -40,6 +40,18 @@ def test_a_layer_multiplies_by_what_has_taken_a_parameters_place(change):
     assert torch.equal(layer(x), nn.Linear.forward(layer, x)) and not torch.equal(layer(x), before)
 
 
+def test_a_small_layer_shows_a_mode_only_the_stock_call_and_leaves_it_in_place():
+    class Recording(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            seen.append(function)
+            return function(*arguments, **options or {})
+
+    layer, x, seen = Linear(8, 8), torch.ones(3, 8), []
+    with Recording():
+        layer(layer(x))
+    assert seen == [nn.functional.linear] * 2
+
+
 def assert_same(actual, expected):
     torch.testing.assert_close(actual.cpu().double(), expected, rtol=0, atol=0)
 
