@@ -17,10 +17,10 @@ def multiply_arrays(
 ) -> Any:
     """Finds the arrays' library, and enters the caller's stream."""
     library = library_of(a)
-    if (b._library if type(b) is Packed else library_of(b)) is not library:
+    if type(b) is not type(a) and (b._library if type(b) is Packed else library_of(b)) is not library:
         raise mixed_kinds(a, "b", b)
     if out is not None:
-        if library_of(out) is not library:
+        if type(out) is not type(a) and library_of(out) is not library:
             raise mixed_kinds(a, "out", out)
         library.check_output(out)
     if stream is None:
@@ -49,18 +49,18 @@ def multiply(
 
     `bias` is a contiguous and aligned row.
     """
-    if out is not None and (plain := library.readable(out)) is not out:
+    plain, c_address, out_description = (None, 0, None) if out is None else library.read(out)
+    if plain is not out:
         library.assign(out, multiply(library, a, b, plain, request, alpha, beta, stream, bias))
         return out
     # These names keep each operand's memory alive until the launches are enqueued.
-    a, bias = library.readable(a), None if bias is None else library.readable(bias)
-    a_address, a_description = library.describe(a)
+    a, a_address, a_description = library.read(a)
+    bias = None if bias is None else library.read(bias)[0]
     if type(b) is Packed:
         b_address, b_description, packed_for, pack_address = b._address, b._description, b._kernel, b._made
     else:
         packed_for, pack_address = None, 0
-        b_address, b_description = library.describe(b := library.readable(b))
-    c_address, out_description = (0, None) if out is None else library.describe(out)
+        b, b_address, b_description = library.read(b)
     dtype, result_shape, launchers, spans, copies, is_transposed, takes_bias, vendor, suits_library = plan_call(
         library, a_description, b_description, out_description, request, packed_for, a_address == b_address, beta != 0
     )

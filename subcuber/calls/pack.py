@@ -52,8 +52,7 @@ def make_pack(b: Any, request: Request, stream: int | None) -> Packed:
 
 
 def _pack(library: Library, array: Any, request: Request, stream: int | None) -> Packed:
-    array = library.readable(array)
-    address, description = library.describe(array)
+    array, address, description = library.read(array)
     b = Operand("b", library, description)
     if len(b.shape) < 2:
         raise OperandError(f"only a matrix or a batch of them can be packed, and b has shape {b.shape}")
@@ -73,7 +72,7 @@ def _pack(library: Library, array: Any, request: Request, stream: int | None) ->
             raise DeviceMemoryError(
                 f"the pack for {kernel.name} needs a copy of b, and {b.place} has no room"
             ) from None
-        address, description = library.describe(array)
+        array, address, description = library.read(array)
         strides = Operand("b", library, description).strides(shape.batch, True, True)
     assert strides is not None
     copy, copy_bytes = (array, dense.batch * dense.k * dense.n * b.dtype.size) if keeps_copy else (None, 0)

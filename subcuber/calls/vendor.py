@@ -29,10 +29,8 @@ class VendorProduct:
 
     def by_library(self, library: Library, a: Any, b: Any, out: Any, stream: int | None) -> Any:
         """Returns a plain a @ b, or None if the library has no product that rounds as the call asked."""
-        if not library.has_product(self._problem.dtype, self._tf32):
-            return None
-        result = library.matmul(a, b, out)
-        if mirror := self._mirror:
+        result = library.product(a, b, out, self._tf32)
+        if result is not None and (mirror := self._mirror):
             c = library.address(result)
             library.enqueue(self._device, stream, partial(mirror, c, self._problem.c, c))
         return result

@@ -5,6 +5,7 @@ cuBLAS's own `syrk` takes no batch or 16-bit type, and does not split a long k.
 
 import ctypes
 import struct
+from functools import lru_cache, partial
 from pathlib import Path
 
 from subcuber.runtime.compiling.compiler import Binary, compile_source
@@ -25,7 +26,7 @@ def compile_mirror(dtype: DType, target: str) -> Binary:
 
 class Mirror:
     def __init__(self, problem: Problem, device: Device) -> None:
-        self._problem = problem
+        self._argument = lru_cache(maxsize=4)(partial(_packed, problem))  # an allocator repeats its addresses
         self._function = load_function(device, compile_mirror(problem.dtype, device.target).cubin, "subcuber_mirror")
         tiles = (-(-problem.m // TILE_SIDE)) ** 2 * problem.batch
         self._ctas = min(tiles, 8 * resident_ctas(device, self._function, THREADS))
@@ -34,9 +35,12 @@ class Mirror:
         self, product: int, strides: Strides, c: int, stream: int, alpha: complex = 1, beta: complex = 0
     ) -> None:
         """C = alpha product + beta C, from the product's lower triangle. The device must be current."""
-        problem = self._problem
-        matrices = (product, *strides[:3], problem.m, problem.n, c, *problem.c[:3], problem.m, problem.n)
-        argument = ctypes.c_char_p(
-            ARGUMENT.pack(*matrices, alpha.real, alpha.imag, beta.real, beta.imag, problem.batch, problem.flags)
-        )
+        argument = self._argument(product, strides, c, alpha, beta)
         launch(self._function, self._ctas, THREADS, 0, stream, ctypes.addressof(argument))
+
+
+def _packed(problem: Problem, product: int, strides: Strides, c: int, alpha: complex, beta: complex) -> ctypes.c_char_p:
+    matrices = (product, *strides[:3], problem.m, problem.n, c, *problem.c[:3], problem.m, problem.n)
+    return ctypes.c_char_p(
+        ARGUMENT.pack(*matrices, alpha.real, alpha.imag, beta.real, beta.imag, problem.batch, problem.flags)
+    )

@@ -102,7 +102,7 @@ def test_a_dense_copy_of_a_bare_array(fake_gpu, kind, view, batch):
     expected = np.broadcast_to(source, (*batch, *source.shape)).copy()
     copy = BARE_DLPACK.dense_copy(kind(source), expected.shape)
     source[...] = -1
-    address, description = BARE_DLPACK.describe(copy)
+    _, address, description = BARE_DLPACK.read(copy)
     assert (description.shape, description.device) == (expected.shape, 0 if kind is OnFakeGpu else None)
     assert ctypes.string_at(address, expected.nbytes) == expected.tobytes()
 
@@ -128,7 +128,7 @@ def test_a_namespace_that_runs_out_of_memory_refuses_the_workspace():
     a = Standard(np.ones((2, 2)))
     a.empty = mock.Mock(side_effect=ValueError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate"))
     with pytest.raises(ARRAY_API.refusals):
-        ARRAY_API.allocate(2**20, ARRAY_API.readable(a))
+        ARRAY_API.allocate(2**20, ARRAY_API.read(a)[0])
 
 
 def test_a_namespace_makes_the_result_and_the_copies():

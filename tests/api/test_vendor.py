@@ -70,16 +70,31 @@ def test_a_folded_batch_has_every_result_in_its_place(backend, a_shape, b_shape,
     assert np.array_equal(backend.get(buffer)[..., :-3], a @ b + 2) and (backend.get(buffer)[..., -3:] == 1).all()
 
 
-def test_a_gram_matrix_with_a_beta_is_not_computed_over_c(fake_gpu):
-    a, c, mirrored = empty(5000, 64), empty(64, 64), []
+@pytest.fixture
+def mirrored(fake_gpu, monkeypatch):
+    """The fields of the argument of each launch of the mirror."""
 
     def launch(function, ctas, threads, shared_bytes, stream, arguments):
-        mirrored.append(ARGUMENT.unpack(ctypes.string_at(ctypes.c_void_p.from_address(arguments).value, ARGUMENT.size)))
+        seen.append(ARGUMENT.unpack(ctypes.string_at(ctypes.c_void_p.from_address(arguments).value, ARGUMENT.size)))
 
-    with mock.patch("subcuber.runtime.mirror.launch", launch):
-        multiply(PretendGpuArrays(), a.T, a, c, Request(), 1.0, 3.0)
+    seen = []
+    monkeypatch.setattr("subcuber.runtime.mirror.launch", launch)
+    return seen
+
+
+def test_a_gram_matrix_with_a_beta_is_not_computed_over_c(fake_gpu, mirrored):
+    a, c = empty(5000, 64), empty(64, 64)
+    multiply(PretendGpuArrays(), a.T, a, c, Request(), 1.0, 3.0)
     (gemm,), ((product, *_, target, _, _, _, _, _, alpha, _, beta, _, _, _),) = fake_gpu.work, mirrored
     assert gemm.details["c"] == product != target == c.ctypes.data and (alpha, beta) == (1, 3)
+
+
+def test_each_mirror_gets_its_own_calls_address_and_beta(mirrored):
+    a, first, second, gpu = empty(5000, 64), empty(64, 64), empty(64, 64), PretendGpuArrays()
+    calls = [(first, 3.0), (second, 3.0), (first, 2.0), (first, 3.0)]
+    for out, beta in calls:
+        multiply(gpu, a.T, a, out, Request(), 1.0, beta)
+    assert [(fields[6], fields[14]) for fields in mirrored] == [(out.ctypes.data, beta) for out, beta in calls]
 
 
 def test_a_strided_gram_matrix_is_copied_once(fake_gpu):
@@ -179,4 +194,4 @@ def test_a_vector_by_a_matrix_fills_out_with_no_warning(monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr(torch._C, "_cuda_isCurrentStreamCapturing", lambda: False)
     a, b, out = torch.ones(3), torch.ones(3, 5), torch.zeros(5)
-    assert library_of(a).matmul(a, b, out).tolist() == out.tolist() == [3] * 5
+    assert library_of(a).product(a, b, out, False).tolist() == out.tolist() == [3] * 5

@@ -47,7 +47,7 @@ class ArrayInfo(NamedTuple):
 
 
 class Library(ABC):
-    """Each method that takes an array, but for `readable`, `device_of` and `dense_copy`, takes a readable one.
+    """Each method that takes an array, but for `read`, `device_of` and `dense_copy`, takes one that `read` gave.
 
     `like` is an array whose dtype and device a new one takes. Memory and copies are ordered by the current stream.
     """
@@ -56,23 +56,19 @@ class Library(ABC):
     strides_are_bytes = False
     refusals: tuple[type[Exception], ...] = (MemoryError,)  # what `allocate` raises when memory is full
 
-    def readable(self, array: Any) -> Any:
-        """An array whose memory holds this one's values for as long as it is kept: usually the same array.
+    @abstractmethod
+    def read(self, array: Any) -> tuple[Any, int, ArrayInfo]:
+        """An array whose memory holds this one's values while it is kept, its first element's address, and the rest.
 
-        Raises OperandError if there are no such values.
+        It is usually the same array. Raises OperandError if there are no such values.
         """
-        return array
 
     def returned(self, result: Any) -> Any:
         """What the caller gets for an array that `empty` made."""
         return result
 
-    @abstractmethod
-    def describe(self, array: Any) -> tuple[int, ArrayInfo]:
-        """The address of the first element, and the rest."""
-
     def address(self, array: Any) -> int:
-        return self.describe(array)[0]
+        return self.read(array)[1]
 
     @abstractmethod
     def device_of(self, array: Any) -> Any:
@@ -100,19 +96,18 @@ class Library(ABC):
 
     @abstractmethod
     def dense_copy(self, array: Any, shape: Shape) -> Any:
-        """A new readable array in row-major order: `array`, broadcast to `shape`."""
+        """A new array in row-major order: `array`, broadcast to `shape`."""
 
     def transposed(self, array: Any, conjugates: bool) -> Any:
         """A view with the last two axes swapped. Only a library that has conjugated views is asked for one."""
         return array.swapaxes(-1, -2)
 
-    def has_product(self, dtype: DType, tf32: bool) -> bool:
-        """Whether the library's own product on a GPU is as fast as cuBLAS's, and rounds as much as is asked for."""
-        return False
+    def product(self, a: Any, b: Any, out: Any, tf32: bool) -> Any:
+        """Returns the library's own product in row-major order: in `out`, which overlaps neither, or in a new array.
 
-    def matmul(self, a: Any, b: Any, out: Any) -> Any:
-        """Returns the library's own product in row-major order: in `out`, which overlaps neither, or in a new array."""
-        raise NotImplementedError
+        Returns None if it has none that is as fast as cuBLAS's and rounds as much as is asked for.
+        """
+        return None
 
     def add_product(self, problem: Problem, a: Any, b: Any, out: Any, alpha: complex, beta: complex) -> bool:
         """out = alpha a b + beta out, by the library's own product at full precision. False if it has none."""

@@ -44,14 +44,12 @@ class _GraphMemory:
 class CupyArrays(Library):
     strides_are_bytes = True
 
-    def readable(self, array: Any) -> Any:
+    def read(self, array: Any) -> tuple[Any, int, ArrayInfo]:
         if type(array) is not cupy.ndarray:
             refuse_own_arithmetic(type(array), cupy.ndarray)
-        return array
-
-    def describe(self, array: Any) -> tuple[int, ArrayInfo]:
         data = array.data
-        return data.ptr, ArrayInfo(array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT)
+        facts = array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT, False
+        return array, data.ptr, tuple.__new__(ArrayInfo, facts)
 
     def address(self, array: Any) -> int:
         return array.data.ptr

@@ -59,7 +59,7 @@ class DlpackArrays(Library):
             raise OperandError(f"a {type(array).__name__} is on DLPack device type {kind}: use CUDA or the CPU")
         return number if kind == CUDA else None
 
-    def readable(self, array: Any) -> _Export:
+    def _exported(self, array: Any) -> _Export:
         if type(array) is _Export:
             return array
         ordinal = self.device_of(array)
@@ -73,8 +73,9 @@ class DlpackArrays(Library):
             self.finish(LEGACY_STREAM, ordinal)
         return _Export(array, view, view.ptr, description)
 
-    def describe(self, array: _Export) -> tuple[int, ArrayInfo]:
-        return array.address, array.description
+    def read(self, array: Any) -> tuple[_Export, int, ArrayInfo]:
+        export = self._exported(array)
+        return export, export.address, export.description
 
     def transposed(self, array: _Export, conjugates: bool) -> _Export:
         return array._replace(description=array.description.transposed)
@@ -99,7 +100,7 @@ class ArrayApiArrays(DlpackArrays):
     """Arrays with a namespace, such as JAX's, which makes the result and the workspace."""
 
     def returned(self, result: _Export) -> Any:
-        if not result.nbytes or self.readable(result.source).address == result.address:
+        if not result.nbytes or self._exported(result.source).address == result.address:
             return result.source
         # The product was written into an exported copy, so that is what the library must take back.
         with _producer_errors(result.source, "exports copies, and its library cannot import one"):
@@ -108,13 +109,13 @@ class ArrayApiArrays(DlpackArrays):
     def empty(self, shape: Shape, like: _Export) -> tuple[_Export, int]:
         model = like.source
         with _producer_errors(model, "cannot be made by its namespace"):
-            array = self.readable(model.__array_namespace__().empty(shape, dtype=model.dtype, device=model.device))
+            array = self._exported(model.__array_namespace__().empty(shape, dtype=model.dtype, device=model.device))
         return array, array.address
 
     def allocate(self, size: int, like: _Export) -> tuple[_Export, int]:
         with _producer_errors(like.source, "cannot be made by its namespace"):
             namespace = like.source.__array_namespace__()
-            array = self.readable(namespace.empty((size,), dtype=namespace.uint8, device=like.source.device))
+            array = self._exported(namespace.empty((size,), dtype=namespace.uint8, device=like.source.device))
         return array, array.address
 
     def spare_bytes(self, like: _Export) -> int | None:
@@ -128,7 +129,7 @@ class ArrayApiArrays(DlpackArrays):
             namespace = source.__array_namespace__()
             # The standard has no way to ask for an order in memory, except to go through one dimension.
             flat = namespace.reshape(namespace.broadcast_to(source, shape), (math.prod(shape),))
-            return self.readable(namespace.reshape(namespace.asarray(flat, copy=True), shape))
+            return self._exported(namespace.reshape(namespace.asarray(flat, copy=True), shape))
 
 
 class BareDlpackArrays(DlpackArrays):
@@ -160,7 +161,7 @@ class BareDlpackArrays(DlpackArrays):
 
     def dense_copy(self, array: Any, shape: Shape) -> _Export:
         """On a GPU, an array that is not dense already is rearranged on the host, which needs no kernel."""
-        array, shape = self.readable(array), tuple(shape)
+        array, shape = self._exported(array), tuple(shape)
         copy, _ = self.empty(shape, array)
         if not copy.nbytes:
             return copy

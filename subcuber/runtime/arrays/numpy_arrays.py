@@ -12,19 +12,16 @@ from subcuber.spec.problem import ALIGNMENT
 class NumpyArrays(Library):
     strides_are_bytes = True
 
-    def readable(self, array: np.ndarray) -> np.ndarray:
+    def read(self, array: np.ndarray) -> tuple[np.ndarray, int, ArrayInfo]:
         if type(array) is not np.ndarray:
             if np.ma.is_masked(array):
                 raise OperandError("a masked array's hidden values would enter the product: pass its .filled(0)")
             refuse_own_arithmetic(type(array), np.ndarray, np.ma.MaskedArray)
-        return array
+        address = array.ctypes.data
+        return array, address, ArrayInfo(array.shape, array.strides, array.dtype, None, address % ALIGNMENT)
 
     def device_of(self, array: np.ndarray) -> None:
         return None
-
-    def describe(self, array: np.ndarray) -> tuple[int, ArrayInfo]:
-        address = array.ctypes.data
-        return address, ArrayInfo(array.shape, array.strides, array.dtype, None, address % ALIGNMENT)
 
     def empty(self, shape: Shape, like: np.ndarray) -> tuple[np.ndarray, int]:
         array = np.empty(shape, like.dtype)
@@ -35,7 +32,7 @@ class NumpyArrays(Library):
         return array, array.ctypes.data
 
     def dense_copy(self, array: np.ndarray, shape: Shape) -> np.ndarray:
-        return np.broadcast_to(self.readable(array), shape).copy()
+        return np.broadcast_to(self.read(array)[0], shape).copy()
 
     def scale(self, array: np.ndarray, factor: complex) -> None:
         wide = self.dtypes[array.dtype].accumulator.numpy

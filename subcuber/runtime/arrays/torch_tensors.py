@@ -6,21 +6,24 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch import _C
 from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
+from torch.compiler import is_dynamo_compiling
 
 from subcuber.errors import OperandError
 from subcuber.runtime.arrays.base import ArrayInfo, Library, Shape, row_major_strides
 from subcuber.runtime.driver.device import get_device, is_tf32_forced, outside_capture
-from subcuber.spec import F32, DType, Problem, Strides
+from subcuber.spec import Problem, Strides
 from subcuber.spec.dtypes import DTYPES
 from subcuber.spec.problem import ALIGNMENT
 
 TORCH_DTYPES = {getattr(torch, dtype.numpy_name): dtype for dtype in DTYPES}
-OF_DTYPES = {ours: theirs for theirs, ours in TORCH_DTYPES.items()}
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+SINGLE_PRECISION = (torch.float32, torch.complex64)
 PRE_DISPATCH = torch.DispatchKey.PreDispatch
 SETTINGS = torch.backends.cuda.matmul
-_fp32_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # from PyTorch 2.9; the property is slower
+_fp32_precision = getattr(_C, "_get_fp32_precision_getter", None)  # from PyTorch 2.9; the property is slower
 
 
 def needs_dispatcher(a: torch.Tensor, b: Any, out: Any) -> bool:
@@ -33,54 +36,56 @@ def needs_dispatcher(a: torch.Tensor, b: Any, out: Any) -> bool:
                 return True
         elif array is not None and isinstance(array, torch.Tensor):
             return True
-    is_autocast = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu")
+    is_autocast = _C._is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu")
     return is_autocast or forward_ad._current_level >= 0
 
 
 def is_traced() -> bool:
     """Whether anything is recording or transforming this thread's ops."""
     return bool(
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors, the FLOP counter and the like
-        or torch._C._dispatch_tls_is_dispatch_key_included(PRE_DISPATCH)  # export's own modes
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()  # torch.jit.trace
+        is_dynamo_compiling()
+        or _C._len_torch_dispatch_stack()  # make_fx, fake tensors, the FLOP counter and the like
+        or _C._dispatch_tls_is_dispatch_key_included(PRE_DISPATCH)  # export's own modes
+        or _C._are_functorch_transforms_active()
+        or _C._is_tracing()  # torch.jit.trace
     )
 
 
 def pytorch_rounds_more(dtype: torch.dtype) -> bool:
     """Whether PyTorch's settings let its products on a GPU trade accuracy for speed."""
-    if dtype in (torch.float32, torch.complex64):
+    if dtype in SINGLE_PRECISION:
         # `fp32_precision` also reflects the older setters, whose getters raise once it has been set itself.
         return _fp32_precision("cuda", "matmul") == "tf32" if _fp32_precision else SETTINGS.allow_tf32
-    return dtype is torch.float16 and torch._C._get_cublas_allow_fp16_accumulation()
+    return dtype is torch.float16 and _C._get_cublas_allow_fp16_accumulation()
+
+
+def _is_coarse(dtype: torch.dtype) -> bool:
+    return pytorch_rounds_more(dtype) or (dtype in SINGLE_PRECISION and is_tf32_forced())
 
 
 class TorchTensors(Library):
     dtypes = TORCH_DTYPES
     refusals = (RuntimeError, MemoryError)  # a plugged-in allocator raises no OutOfMemoryError
 
-    def readable(self, array: torch.Tensor) -> torch.Tensor:
+    def read(self, array: torch.Tensor) -> tuple[torch.Tensor, int, ArrayInfo]:
         if array._is_zerotensor():  # autograd's stand-in for a gradient that is known to be zero, with no memory
-            return torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+            return self.read(torch.zeros(array.shape, dtype=array.dtype, device=array.device))
         try:
-            array.data_ptr()
+            address, shape, strides = array.data_ptr(), array.shape, array.stride()
             stored = array.untyped_storage().nbytes()
-            needed = _elements_reached(array.shape, array.stride(), array.storage_offset()) * array.itemsize
+            needed = _elements_reached(shape, strides, array.storage_offset()) * array.itemsize
         except RuntimeError:
             kind = "nested" if array.is_nested else array.layout
             raise OperandError(f"a {kind} tensor has no strided memory of its own to multiply") from None
         if stored < needed:
             raise OperandError(
-                f"a tensor of shape {tuple(array.shape)} needs {needed} bytes of storage and has {stored}: "
+                f"a tensor of shape {tuple(shape)} needs {needed} bytes of storage and has {stored}: "
                 "it was freed or shrunk, as sharded training does"
             )
-        return array.resolve_neg() if array.is_neg() else array
-
-    def describe(self, array: torch.Tensor) -> tuple[int, ArrayInfo]:
-        address = array.data_ptr()
-        facts = array.shape, array.stride(), array.dtype, array.device, address % ALIGNMENT, array.is_conj()
-        return address, tuple.__new__(ArrayInfo, facts)
+        if array.is_neg():
+            return self.read(array.resolve_neg())
+        facts = shape, strides, array.dtype, array.device, address % ALIGNMENT, array.is_conj()
+        return array, address, tuple.__new__(ArrayInfo, facts)
 
     def address(self, array: torch.Tensor) -> int:
         return array.data_ptr()
@@ -94,7 +99,7 @@ class TorchTensors(Library):
         return device.index if device.type == "cuda" else None
 
     def empty(self, shape: Shape, like: torch.Tensor) -> tuple[torch.Tensor, int]:
-        if torch._C._get_deterministic_algorithms():
+        if _C._get_deterministic_algorithms():
             storage, _ = self.allocate(math.prod(shape) * like.itemsize, like)
             tensor = like.new_empty(0).set_(storage, 0, shape, row_major_strides(shape))
         else:
@@ -123,19 +128,17 @@ class TorchTensors(Library):
         return min(reserved + get_device(ordinal).free_bytes(), max(limit, reserved)) - allocated
 
     def dense_copy(self, array: torch.Tensor, shape: Shape) -> torch.Tensor:
-        return self.readable(array).expand(shape).clone(memory_format=torch.contiguous_format)
+        return self.read(array)[0].expand(shape).clone(memory_format=torch.contiguous_format)
 
     def transposed(self, array: torch.Tensor, conjugates: bool) -> torch.Tensor:
         return array.mH if conjugates else array.mT
 
-    def has_product(self, dtype: DType, tf32: bool) -> bool:
-        is_coarse = pytorch_rounds_more(OF_DTYPES[dtype]) or (dtype.real is F32 and is_tf32_forced())
-        return is_coarse == tf32
-
-    def matmul(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
-        if out is not None and (a.dim(), b.dim()) == (1, 2):  # PyTorch would warn that it resizes `out`
-            return self.matmul(a[None], b, out[None])[0]
-        if not torch._C._cuda_isCurrentStreamCapturing():
+    def product(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None, tf32: bool) -> Any:
+        if _is_coarse(a.dtype) != tf32:
+            return None
+        if out is not None and a.dim() == 1 and b.dim() == 2:  # PyTorch would warn that it resizes `out`
+            return self.product(a[None], b, out[None], tf32)[0]
+        if not _C._cuda_isCurrentStreamCapturing():
             return (a @ b).contiguous() if out is None else torch.matmul(a, b, out=out)
         with outside_capture():  # PyTorch makes a cuBLAS handle at each thread's first product
             return torch.matmul(a, b, out=out).contiguous()
@@ -146,7 +149,7 @@ class TorchTensors(Library):
         def matrices(tensor: torch.Tensor, rows: int, cols: int, strides: Strides) -> torch.Tensor:
             return tensor.as_strided((problem.batch, rows, cols), (strides.batch, strides.row, strides.col))
 
-        if not self.has_product(problem.dtype, False):
+        if _is_coarse(a.dtype):
             return False
         a, b = matrices(a, problem.m, problem.k, problem.a), matrices(b, problem.k, problem.n, problem.b)
         matrices(out, problem.m, problem.n, problem.c).baddbmm_(a, b, alpha=alpha, beta=beta)
@@ -166,11 +169,11 @@ class TorchTensors(Library):
 
     def mark_written(self, out: torch.Tensor) -> None:
         # Autograd can then tell that a tensor which it saved has been overwritten.
-        torch.autograd.graph.increment_version(out)
+        increment_version(out)
 
     def current_stream(self, ordinal: int) -> int:
         # torch.cuda.current_stream builds a Stream object, which takes longer than a launch.
-        return torch._C._cuda_getCurrentRawStream(ordinal)
+        return _C._cuda_getCurrentRawStream(ordinal)
 
     def on_stream(self, stream: int, ordinal: int) -> AbstractContextManager[Any]:
         return _OnStream(stream, ordinal)
@@ -186,16 +189,16 @@ class _OnStream:
     """Does what torch.cuda.stream does, which alone takes most of the host time that a call may use."""
 
     def __init__(self, stream: int, ordinal: int) -> None:
-        self._wanted = torch._C._cuda_getStreamFromExternal(stream, ordinal)
-        self._previous = torch._C._cuda_getCurrentStream(ordinal)
-        self._previous_device = torch._C._cuda_getDevice()
+        self._wanted = _C._cuda_getStreamFromExternal(stream, ordinal)
+        self._previous = _C._cuda_getCurrentStream(ordinal)
+        self._previous_device = _C._cuda_getDevice()
 
     def __enter__(self) -> None:
-        torch._C._cuda_setStream(*self._wanted)
+        _C._cuda_setStream(*self._wanted)
 
     def __exit__(self, *exception: object) -> None:
-        torch._C._cuda_setStream(*self._previous)  # this also changes the current device
-        torch._C._cuda_maybeExchangeDevice(self._previous_device)
+        _C._cuda_setStream(*self._previous)  # this also changes the current device
+        _C._cuda_maybeExchangeDevice(self._previous_device)
 
 
 TORCH = TorchTensors()
