@@ -1,15 +1,16 @@
 """Times the whole programs by the host's clock: alone, after `convert`, and under `subcuber run`.
 
-Run as a module, it is the process that times them.
+Run as a module, it is a process that times them. The ways take turns at each step, since a host's speed changes.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,24 +29,31 @@ LEAST_SPEEDUP, TOLERANCE = 0.85, 0.15  # hosts differ more than cards do
 
 
 def program_steps(setting: Setting) -> Iterator[Step]:
-    yield Step("programs", partial(_measure, QUICK if setting.is_quick else list(PROGRAMS), setting))
+    yield Step("programs", partial(_measure, QUICK if setting.is_quick else list(PROGRAMS), setting), repeats=True)
+
+
+def _from_both_processes(names: Sequence[str], setting: Setting) -> list[dict[str, Any]]:
+    """Two pipes join them in a ring, around which they pass the turn."""
+    prefixes = {ALONE: [], UNDER_RUN: [sys.executable, "-m", "subcuber", "run", "--"]}
+    pipes, processes = [os.pipe(), os.pipe()], []
+    with tempfile.TemporaryDirectory() as folder:
+        for (way, prefix), own, other in zip(prefixes.items(), pipes, reversed(pipes), strict=True):
+            ends, place = (own[0], other[1]), "cuda" if setting.device else "cpu"
+            command = [sys.executable, "-m", __name__, json.dumps([folder, way, names, setting.is_tiny, place, ends])]
+            processes.append(subprocess.Popen([*prefix, *command], cwd=Path(__file__).parents[2], pass_fds=ends))
+        for end in (*pipes[0], *pipes[1]):
+            os.close(end)
+        if failed := [way for way, process in zip(prefixes, processes, strict=True) if process.wait()]:
+            raise click.ClickException(f"the programs failed ({', '.join(failed)})")
+        return [json.loads(Path(folder, way).read_text()) for way in prefixes]
 
 
 def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
-    results: dict[str, dict[str, Any]] = {}
-    for prefix, way in (([], ALONE), ([sys.executable, "-m", "subcuber", "run", "--"], UNDER_RUN)):
-        with tempfile.NamedTemporaryFile() as file:
-            arguments = json.dumps([file.name, way, names, setting.is_tiny, "cuda" if setting.device else "cpu"])
-            if subprocess.run(
-                [*prefix, sys.executable, "-m", __name__, arguments], cwd=Path(__file__).parents[2]
-            ).returncode:
-                raise click.ClickException(f"the programs failed ({way})")
-            for name, ways in json.loads(Path(file.name).read_text()).items():
-                results.setdefault(name, {}).update(ways)
+    plain, under_run = _from_both_processes(names, setting)
     rows: list[Row] = []
-    for name, ways in results.items():
+    for name, ways in plain.items():
         seconds_alone, expected = ways.pop(ALONE)
-        for way, (seconds, sample) in ways.items():
+        for way, (seconds, sample) in (ways | under_run[name]).items():
             x, y = torch.tensor([expected, sample], dtype=torch.float64)
             rows.append(
                 {
@@ -58,11 +66,8 @@ def _measure(names: Sequence[str], setting: Setting) -> list[Row]:
     return rows
 
 
-def _timed(programs: Mapping[str, Program]) -> dict[str, tuple[float, list[float]]]:
-    """For each way, the median time of a step after the first, which compiles, and some of the last one's result.
-
-    The ways take turns, since a host's speed drifts.
-    """
+def _timed(programs: Mapping[str, Program], pass_turn: Callable[[], None]) -> dict[str, tuple[float, list[float]]]:
+    """For each way, the median time of a step after the first, which compiles, and some of the last one's result."""
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     seconds: dict[str, list[float]] = {way: [] for way in programs}
     results = {}
@@ -72,6 +77,7 @@ def _timed(programs: Mapping[str, Program]) -> dict[str, tuple[float, list[float
             start, results[way] = time.perf_counter(), program.step()
             wait()
             seconds[way].append(time.perf_counter() - start)
+        pass_turn()
     return {way: (statistics.median(seconds[way][1:]), _sample(results[way])) for way in programs}
 
 
@@ -81,9 +87,13 @@ def _sample(result: torch.Tensor) -> list[float]:
     return [float(largest), *numbers[:: len(numbers) // SAMPLES | 1].tolist()]
 
 
-def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: str) -> None:
+def _time_all(folder: str, way: str, names: Sequence[str], is_tiny: bool, place: str, ends: Sequence[int]) -> None:
     torch.set_default_device(place)
-    results = {}
+    results, (incoming, outgoing) = {}, ends
+
+    def pass_turn() -> None:
+        os.write(outgoing, b".")
+        os.read(incoming, 1)
 
     def started(name: str) -> Program:
         torch.manual_seed(0)
@@ -96,16 +106,18 @@ def _time_all(file: str, way: str, names: Sequence[str], is_tiny: bool, place: s
             return {way: program, CONVERTED: converted}
         return {way: program}
 
+    if way != ALONE:
+        os.read(incoming, 1)
     for name in names:
         try:
             programs = ways_of(name)
         except ModuleNotFoundError as missing:
             click.echo(f"{name}: skipped, since {missing.name} is not installed", err=True)
             continue
-        results[name] = _timed(programs)
+        results[name] = _timed(programs, pass_turn)
         del programs
         torch.cuda.empty_cache()
-    Path(file).write_text(json.dumps(results))
+    Path(folder, way).write_text(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 
 pytest.importorskip("torch")
 
-from scripts.evaluate import claims, races
+from scripts.evaluate import claims, races, unchanged
 from scripts.evaluate import command as main
 from scripts.evaluate.step import Setting, Step
 from scripts.evaluate.tables import TABLES
@@ -123,6 +123,13 @@ def test_a_wrong_product_fails_its_race(run, monkeypatch):
     monkeypatch.setattr(races.subcuber, "matmul", lambda a, b, c: c.copy_(a @ b * 1.001))
     status, out, _ = run("sizes", "--scale=tiny")
     assert status == 1 and re.search(r"FAILS .* share of an element's bound", out)
+
+
+@pytest.mark.slow
+def test_a_program_that_fails_ends_both_processes_and_the_run(run, monkeypatch):
+    monkeypatch.setattr(unchanged, "PROGRAMS", ["f32 k-means", "absent"])
+    status, _, err = run("programs", "--scale=tiny")
+    assert status == 1 and "the programs failed (alone, subcuber run)" in err
 
 
 def test_the_error_study_sees_errors_grow_with_the_level_and_with_no_guard(run, tmp_path, monkeypatch):
