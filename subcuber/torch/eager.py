@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
@@ -13,8 +14,8 @@ from subcuber.torch.options import OpOptions
 
 
 def is_plain_eager(*tensors: Tensor | None) -> bool:
-    """Whether nothing but reverse-mode autograd needs to see a product of these."""
-    if is_traced() or forward_ad._current_level >= 0:
+    """Whether nothing but reverse-mode autograd needs to see a product of these, and no compiler awaits new frames."""
+    if is_traced() or forward_ad._current_level >= 0 or get_eval_frame_callback() is not None:
         return False
     if torch._C._is_any_autocast_enabled() or torch._C._autograd._profiler_enabled():
         return False
@@ -24,7 +25,6 @@ def is_plain_eager(*tensors: Tensor | None) -> bool:
     return all(each is None or (type(each) in PLAIN_TYPES and torch._C._has_storage(each)) for each in tensors)
 
 
-@torch.compiler.disable
 def eager_layer(input: Tensor, matrix: Tensor, bias: Tensor | None, options: OpOptions) -> Tensor:
     """`input @ matrix + bias`, for real tensors that fit and are `is_plain_eager`. The input's rows are dense."""
     if torch.is_grad_enabled():
@@ -47,7 +47,7 @@ class SubcuberLinear(torch.autograd.Function):
             return None, None, None, None
         input, matrix = ctx.saved_tensors
         is_direct = is_plain_eager(grad, input, matrix) and not torch.is_grad_enabled()
-        product = _direct_product if is_direct else _op_product
+        product = layer_product if is_direct else _op_product
         wants_input, wants_matrix, wants_bias, _ = ctx.needs_input_grad
         *leading, width = grad.shape
         rows = grad.reshape(count := grad.shape[:-1].numel(), width)
@@ -60,9 +60,6 @@ class SubcuberLinear(torch.autograd.Function):
             of_matrix = product(left.t(), right, None, ctx.options)
             of_matrix = of_matrix.t() if ctx.by_columns else of_matrix
         return of_input, of_matrix, rows.sum(0) if wants_bias else None, None
-
-
-_direct_product = torch.compiler.disable(layer_product)
 
 
 def _op_product(a: Tensor, b: Tensor, bias: None, options: OpOptions) -> Tensor:

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, strided
 from torch._C import (
     DisableTorchFunction,
     _is_torch_function_mode_enabled,
@@ -77,7 +77,7 @@ def _product(
 ) -> Tensor | None:
     """Returns None where PyTorch is to compute it."""
     if not is_plain_eager(input, weight, bias):
-        if not _is_ours(input, weight.mT if by_rows else weight, bias, options):
+        if not _is_ours(input, weight.mT if by_rows else weight, bias, options) or torch.onnx.is_in_onnx_export():
             return None
         matrix = _cast(weight)
         return _by_op(input, matrix if by_rows else matrix.t(), bias, options)  # ONNX cannot translate a traced `mT`
@@ -183,13 +183,14 @@ def _any_kernel(
 
 def _fits(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     """Whether the op means for these tensors what `F.linear` does."""
-    for each in (input, weight) if bias is None else (input, weight, bias):
-        if type(each) not in KNOWN_TYPES or each.layout != torch.strided or each.device != input.device:
-            return False
-        if not (each.is_cuda or each.is_cpu) or autocast_dtype(each) != autocast_dtype(input):
-            return False
-    if input.ndim == 0 or weight.ndim != 2 or torch.onnx.is_in_onnx_export():
+    if not (input.is_cuda or input.is_cpu) or input.layout != strided or input.ndim == 0 or weight.ndim != 2:
         return False
+    device, dtype = input.device, input.dtype
+    for each in (weight,) if bias is None else (weight, bias):
+        if type(each) not in KNOWN_TYPES or each.layout != strided or each.device != device:
+            return False
+        if each.dtype != dtype and autocast_dtype(each) != autocast_dtype(input):
+            return False
     if torch.jit.is_tracing():  # sizes are then tensors, and comparing them warns
         return bias is None or bias.ndim == 1
     return input.shape[-1] == weight.shape[1] and (bias is None or bias.shape == weight.shape[:1])

@@ -45,9 +45,8 @@ _known_request = lru_cache(maxsize=256)(OpOptions.request)
 
 def layer_product(a: Tensor, b: Tensor, bias: Tensor | None, options: OpOptions) -> Tensor:
     if a.ndim > 2 and b.ndim == 2:
-        result = layer_product(a.flatten(0, -2), b, bias, options)
-        # To autograd this is a tensor of its own. An in-place operation on a view would lose the view's hooks.
-        return torch.ops.aten._unsafe_view.default(result, (*a.shape[:-1], b.shape[1]))
+        # It stays a tensor of its own. An in-place operation on a view would lose the view's hooks.
+        return layer_product(a.flatten(0, -2), b, bias, options).resize_(*a.shape[:-1], b.shape[1])
     a, b = _by_lines(a), _by_lines(b)
     sizes = _sizes(a.shape, b.shape, a.stride(-1) == 1, b.stride(-1) == 1)
     device, dtype = a.device, a.dtype

@@ -142,3 +142,18 @@ def test_plain_eager_mode_goes_around_the_op_and_gives_its_results(models, whole
     assert sum(event.name == "subcuber::matmul" for event in profile.events()) >= 6
     for results in (through_op[1], around_op[1]):
         torch.testing.assert_close(results, expected, rtol=0, atol=0, check_stride=True)
+
+
+def test_a_layer_takes_the_op_while_the_compiler_watches_frames_that_it_does_not_trace(models, whole):
+    (stock, converted), x = models, whole(2, 3, 6)
+    result = torch._dynamo.run(converted)(x)
+    assert type(result.grad_fn).__name__ == "SubcuberMatmulBackward" and torch.equal(result, stock(x))
+
+
+def test_a_compiled_backward_pass_after_an_eager_forward_one(models, whole):
+    x = whole(2, 3, 6)
+    torch.compiler.reset()
+    for model in models:
+        torch.compile(lambda loss: loss.backward(), backend="eager")(model(x).square().sum())
+    stock, converted = ([each.grad for each in model.parameters()] for model in models)
+    torch.testing.assert_close(converted, stock, rtol=0, atol=0)

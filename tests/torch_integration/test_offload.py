@@ -199,6 +199,7 @@ assert not ours(torch.float16)
 """
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
 def test_pytorch_keeps_the_products_that_its_settings_make_faster():
     subprocess.run([sys.executable, "-c", SETTINGS], check=True)
 
