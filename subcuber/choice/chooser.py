@@ -84,7 +84,7 @@ def admits_cublas(problem: Problem, request: Request) -> bool:
 class _Choice:
     def __init__(self, problem: Problem, profile: Profile, request: Request, kernels: tuple[Kernel, ...]) -> None:
         self._problem, self._profile, self._request, self._kernels = problem, profile, request, kernels
-        self._deepest = deepest_level(problem, request)
+        self._deepest, self._layouts = deepest_level(problem, request), problem.layouts
         self._has_cublas = bool(profile.name) and not kernels and admits_cublas(problem, request)
 
     def first(self) -> Candidate:
@@ -126,14 +126,14 @@ class _Choice:
         problem, profile, request = self._problem, self._profile, self._request
         listed = self._kernels or _admitted(profile.gpu, problem.dtype, _levels(request, self._deepest), request)
         kernels = [kernel for kernel in listed if self._kernels or is_worth_weighing(kernel, request)]
-        ranked = Ranking(kernels, problem.dtype, problem.layouts, profile).all(problem, request.max_workspace)
+        ranked = Ranking(kernels, problem.dtype, self._layouts, profile).all(problem, request.max_workspace)
         return sorted(
             ranked if problem.dtype.is_integer else [*ranked, self._cublas("")], key=lambda each: each.seconds
         )
 
     def _ranking(self) -> Ranking:
         problem = self._problem
-        return _ranking(problem.dtype, problem.layouts, self._profile, self._deepest, self._request, self._kernels)
+        return _ranking(problem.dtype, self._layouts, self._profile, self._deepest, self._request, self._kernels)
 
     def _fastest(self, ranking: Ranking, cap: int | None) -> Candidate | None:
         problem = self._problem
@@ -144,7 +144,7 @@ class _Choice:
             return best
         limit, most_bytes = self._limits(problem, cap)
         if best and best.kernel:
-            best = variants_of(best.kernel, problem.layouts, self._profile).best(
+            best = variants_of(best.kernel, self._layouts, self._profile).best(
                 problem, cap, best.kernel.variant.split_k
             )
             if best.seconds < limit and best.workspace_bytes <= most_bytes:
@@ -207,7 +207,7 @@ class _Choice:
 
     def _in_one_panel(self, kernel: Kernel, split_k: int, cap: int | None, reason: str) -> Candidate | None:
         """Returns the kernel only if all of C fits in the cap: its merit is that of the whole product."""
-        best = variants_of(kernel, self._problem.layouts, self._profile).best(self._problem, cap, split_k)
+        best = variants_of(kernel, self._layouts, self._profile).best(self._problem, cap, split_k)
         return best._replace(reason=reason) if best.panel == self._problem and best.seconds < math.inf else None
 
 

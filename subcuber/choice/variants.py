@@ -10,7 +10,7 @@ from subcuber.errors import DeviceMemoryError, OperandError
 from subcuber.kernels.planner import draft_plan
 from subcuber.plan.geometry import MAX_COORDINATE, Geometry
 from subcuber.plan.panels import largest_panel, panel_count
-from subcuber.spec import Kernel, Layouts, Problem, Profile, Request, Side
+from subcuber.spec import Kernel, Layouts, Problem, Profile, Request
 from subcuber.spec.problem import NUMBERS
 from subcuber.spec.schedule import LONG_K
 from subcuber.spec.symbolic import Number, Trace, where
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 
 def usual_cap(problem: Problem) -> int:
     """The most workspace that "auto" takes when it is given no cap."""
-    return USUAL_SHARE * sum(map(problem.bytes_of, Side)) + USUAL_EXTRA_BYTES
+    return USUAL_SHARE * sum(problem.matrix_bytes) + USUAL_EXTRA_BYTES
 
 
 def split_room(geometry: Geometry) -> tuple[Number, Number]:

@@ -149,9 +149,18 @@ class Problem(NamedTuple):
         wide = self.transposed.with_batch_in_rows
         return wide.transposed if wide.batch == 1 else self
 
+    @property
+    def matrix_bytes(self) -> tuple[int, int, int]:
+        """Of A, B and C. One that the batch shares counts once."""
+        dtype, m, n, k, batch, a, b, c, _ = self
+        return (
+            m * k * dtype.size * (batch if a.batch else 1),
+            k * n * dtype.size * (batch if b.batch else 1),
+            m * n * dtype.size * (batch if c.batch else 1),
+        )
+
     def bytes_of(self, side: Side) -> int:
-        rows, cols = self.k if side is Side.B else self.m, self.k if side is Side.A else self.n
-        return rows * cols * (self.batch if self.strides(side).batch else 1) * self.dtype.size
+        return self.matrix_bytes[list(Side).index(side)]
 
     @property
     def result_bytes(self) -> int:
