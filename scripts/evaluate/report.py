@@ -53,7 +53,7 @@ def _line(claim: Claim, row: Row) -> str:
 
 
 def _drawn(table: str, rows: Sequence[Row]) -> bytes:
-    figure = _dots(rows) if len(rows) > MOST_BARS else _bars(rows)
+    figure = _dots(rows) if len(rows) > MOST_BARS else _bars(rows, "rel_error" if table == "errors" else "speedup")
     figure.suptitle(f"{table.capitalize().replace('_', ' ')}, on {rows[0]['device']}")
     figure.savefig(content := io.BytesIO(), format="png", dpi=100)
     return content.getvalue()
@@ -69,12 +69,13 @@ def _dots(rows: Sequence[Row]) -> Figure:
     return figure
 
 
-def _bars(rows: Sequence[Row]) -> Figure:
-    """A bar for each row's first figure. Those of speed-ups start at 1."""
-    columns = [*FIGURES, *(column for column in rows[0] if column.endswith("_ms"))]
+def _bars(rows: Sequence[Row], wanted: str) -> Figure:
+    """A bar for each row, of the wanted figure or else the first that there is. Those of speed-ups start at 1."""
+    columns = [wanted, *FIGURES, *(column for column in rows[0] if column.endswith("_ms"))]
     column = next((each for each in columns if any(row.get(each) for row in rows)), columns[0])
     shown = [(row, value) for row in rows if (value := number(row, column)) is not None]
-    figure, start = Figure((9, 1.2 + 0.22 * len(shown)), layout="constrained"), int(column == "speedup")
+    width = 5.2 + 0.07 * max(len(_name(row)) for row in rows)
+    figure, start = Figure((width, 1.2 + 0.22 * len(shown)), layout="constrained"), int(column == "speedup")
     axes = figure.add_subplot(xlabel=FIGURES.get(column, column), xscale="log" if column == "rel_error" else "linear")
     colours = [COLOURS.get(_name(row).split()[0], "grey") for row, _ in shown]
     bars = axes.barh(range(len(shown)), [value - start for _, value in shown], left=start, color=colours)
