@@ -53,17 +53,16 @@ STRUCTURE = [
 ]
 GUARD = [
     *(Race(dtype, cube(4096), "chessboard", is_quick=not dtype.is_complex) for dtype in (F32, F64, C64, C128)),
-    *(Race(dtype, (1536, 1536, 65536), "chessboard") for dtype in (F32, C64, C128)),
+    *(Race(dtype, (1536, 1536, 65536), "chessboard") for dtype in (F32, F64, C64, C128)),
     *(Race(dtype, (512, 512, 10**6), "chessboard") for dtype in (F32, C64)),
-    *(Race(dtype, cube(2048), "chessboard") for dtype in (F32, C64)),
+    *(Race(dtype, cube(2048), "chessboard") for dtype in (F32, C64, C128)),
     Race(C64, cube(1024), "chessboard"),
     Race(F32, (512, 512, 10**6), "chessboard", is_gram=True),
     Race(F32, (768, 768, 500000), "one hostile row"),
     Race(F64, cube(8192), "one hostile row"),
     # These are at or under the promise.
     *(Race(F32, cube(side), "chessboard", least_speedup=0.7) for side in (1024, 2047)),
-    *(Race(F64, sides, "chessboard", least_speedup=0.7) for sides in (cube(3072), (1536, 1536, 65536))),
-    Race(C128, cube(2048), "chessboard", least_speedup=0.7),
+    Race(F64, cube(3072), "chessboard", least_speedup=0.7),
     Race(F32, cube(1024), "identity by normal", least_speedup=0.6),
 ]
 PRODUCTS = [

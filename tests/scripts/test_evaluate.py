@@ -18,7 +18,6 @@ from subcuber.runtime.driver.device import get_device
 from subcuber.spec.dtypes import F32, FLOATS
 
 DOCS = Path(__file__).parents[2] / "docs"
-ADMITTED = {("c64 64 x 64 x 1000000", "speedup"), ("f64 512 x 8192 x 8192", "speedup")}  # as misses, in the manual
 ROW = {"step": "one", "label": "default", "device": "H100", "scale": "full", "run": "second", "tolerance": "0.05"}
 
 
@@ -148,10 +147,10 @@ def test_every_step_can_be_planned_and_has_a_name_of_its_own(fake_gpu, name):
     assert full and len(set(full)) == len(full) and set(quick) <= set(full)
 
 
-@pytest.mark.parametrize("path", sorted(DOCS.glob("results/*.csv")), ids=lambda path: path.stem)
-def test_the_published_run_keeps_its_own_limits_and_the_manual_gives_its_speeds(path):
-    rows, manual = rows_of(path), (DOCS / "performance.md").read_text()
-    assert path.stem in TABLES and len({(row["device"], row["commit"]) for row in rows}) == 1
-    missed = {(row["step"], each.column) for row in rows for each in claims.claims(row, []) if each.holds is False}
-    assert missed <= ADMITTED
-    assert [row["step"] for row in rows if row.get("speedup") and f"{float(row['speedup']):.2f}" not in manual] == []
+@pytest.mark.parametrize("name", TABLES)
+def test_one_run_is_published_which_keeps_its_own_limits_and_whose_speeds_the_manual_gives(name):
+    rows, manual = rows_of(DOCS / "results" / f"{name}.csv"), (DOCS / "performance.md").read_text()
+    assert {row["run"] for row in rows} == {rows_of(DOCS / "results" / "programs.csv")[0]["run"]}
+    assert [row["step"] for row in rows for each in claims.claims(row, []) if each.holds is False] == []
+    listed = [row for row in rows if row.get("speedup") and name != "sweep"]
+    assert [row["step"] for row in listed if f"{float(row['speedup']):.2f}" not in manual] == []
