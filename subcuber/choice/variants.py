@@ -111,9 +111,10 @@ class Variants:
         cap = usual_cap(problem) if max_workspace is None else max_workspace
         options = [Candidate(kernel, problem, seconds, size)] if fits else []
         if most_parts > 1 and split_k is None:
-            splits, limit = splits_within(kernel, waves, most_parts)[1:], limit if fits and size <= cap else math.inf
-            hopeful = (parts for parts in splits if least + parts * for_each_part < limit)
-            options += self._whole([(parts, self._groups[0]) for parts in hopeful], problem)
+            splits = splits_within(kernel, waves, most_parts)[1:]
+            if fits and size <= cap:  # or even a slow split may be the only variant that fits
+                splits = [parts for parts in splits if least + parts * for_each_part < limit]
+            options += self._whole([(parts, self._groups[0]) for parts in splits], problem)
         for groups in self._groups[1:] if size > cap else ():
             if (grouped := self._whole([(least_split, groups)], problem)) and grouped[0].workspace_bytes <= cap:
                 options += grouped
