@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from api import guarded
 from api.support import generated_kernels, poisoned_workspaces
 
 import subcuber
@@ -29,9 +30,7 @@ class Outcome(NamedTuple):
 
 
 def normal(kernel, *shape, seed=0):
-    dtype = C64 if "c64" in kernel else F32
-    parts = np.random.default_rng([seed, *shape]).standard_normal((*shape, dtype.parts), np.float32)
-    return parts.view(dtype.numpy)[..., 0]
+    return guarded.normal(C64 if "c64" in kernel else F32, *shape, seed=seed)
 
 
 def run(backend, a, b, out=None, **options):
