@@ -196,6 +196,8 @@ def _launch_cost(geometry: Geometry, launch: Launch, traffic: LaunchTraffic, pro
         case Kind.MEASURE:
             views = [(geometry.views[name], geometry.copies(Side(name))) for name in launch.reads]
             size = sum(view.rows * view.cols * copies for view, copies in views) * geometry.problem.dtype.size
+            # Few lines are measured in segments, up to 4 times as fast. Counting that would admit c128 products that
+            # keep under 0.8 of cuBLAS's speed where they fall back.
             one_set = geometry.problem.k * (LINE_SET * geometry.problem.dtype.size / profile.overheads.line_set_rate)
             return Cost(
                 guard=maximum(size / (MEASURING_SHARE * profile.memory_rate), one_set) + profile.overheads.launch

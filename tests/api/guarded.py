@@ -38,6 +38,12 @@ def normal(dtype, *shape, seed=0):
     return parts.astype(dtype.real.numpy).view(dtype.numpy)
 
 
+def spiked(lines, count):
+    """Each line's spikes lie at places of its own."""
+    places = np.argsort(np.random.default_rng(count).random(lines.shape), axis=-1) < count
+    return np.where(places, 1e9 * (lines + np.sign(lines.real)), lines)
+
+
 def run(backend, a, b, out=None, **options):
     """NumPy arrays are put on the backend. The workspace starts as NaNs."""
     a, b, out = (backend.put(x) if type(x) is np.ndarray and backend.on_gpu else x for x in (a, b, out))

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from api.guarded import both_dtypes, errors_in_roundoffs, everywhere, normal, residue_kernel, run
+from api.guarded import both_dtypes, errors_in_roundoffs, everywhere, normal, residue_kernel, run, spiked
 from api.support import BACKENDS, on_backends
 
 import subcuber
@@ -188,3 +188,18 @@ def test_offsets_past_32_bits(backend):
             assert torch.equal(result[rows].double(), a[rows].double() @ b.double())
         del a, b, result
         torch.cuda.empty_cache()
+
+
+@on_backends("torch_cuda")
+@both_dtypes
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_row_has_the_same_bits_among_few_and_many(backend, dtype, is_transposed):
+    """Few lines are measured in four segments each, more in two, and many whole. All find the same outliers."""
+    a, b = spiked(normal(dtype, 64, 2100), 3).astype(dtype.numpy), normal(dtype, 2100, 8)
+    packed = subcuber.pack(backend.put(b), kernel=residue_kernel(dtype, "plain_128x256"))
+    few = run(backend, a, packed)
+    assert few.is_fast and errors_in_roundoffs(few.result, a, b).max() < 8
+    for copies in (1, 24, 48, 96):
+        tall = np.tile(a, (copies, 1))
+        many = run(backend, backend.put(tall.T).T if is_transposed else tall, packed)
+        assert many.is_fast and np.array_equal(many.result, np.tile(few.result, (copies, 1)))

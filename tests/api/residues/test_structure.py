@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from api.guarded import errors_in_roundoffs, everywhere, normal, residue_kernel, run
+from api.guarded import errors_in_roundoffs, everywhere, normal, residue_kernel, run, spiked
 from api.test_properties import SEEDED
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,12 +25,6 @@ def multiplied(backend, dtype, a, b, out=None, kind="plain_128x256", **options):
 
 def along_k(a, b, scales):
     return a * scales, b / scales[:, None]
-
-
-def spiked(lines, count):
-    """Each line's spikes lie at places of its own."""
-    places = np.argsort(np.random.default_rng(count).random(lines.shape), axis=-1) < count
-    return np.where(places, 1e9 * (lines + np.sign(lines.real)), lines)
 
 
 def squared_distances(p, q):

@@ -22,14 +22,14 @@ struct FoundOutliers {
 };
 
 // The cut above which a line's elements are outliers, or 0 if none is. They are over 8 times the ninth largest of the
-// threads' largest elements, which the first pass has left.
+// lanes' largest elements, which the first pass has left.
 template <class Plan, Place kSide>
 SUBCUBER_DEVICE unsigned find_cut(const LineSet<Plan, kSide>& set, const unsigned (&tops)[33], FoundOutliers& found) {
   using Real = typename Plan::Real;
-  const unsigned own = tops[set.start];
+  const unsigned own = tops[set.lane];
   unsigned top = 0, rank = 0;
-  SUBCUBER_UNROLL for (int i = 0; i < 32; ++i) top = max(top, tops[i]), rank += tops[i] + (i < set.start) > own;
-  if (rank == kMostOutliers) {
+  SUBCUBER_UNROLL for (int i = 0; i < 32; ++i) top = max(top, tops[i]), rank += tops[i] + (i < set.lane) > own;
+  if (rank == kMostOutliers && set.is_in_first_segment()) {
     const unsigned cut = (own >> 16) + (3 << kExponentShift<Real> >> 16);
     found.cuts[set.own] = top >> 16 > cut && top < DigitSums<Real>::kInfinity ? cut : 0, found.counts[set.own] = 0;
   }
@@ -54,10 +54,10 @@ SUBCUBER_DEVICE void take_outliers(const Params<Plan>& params, int batch, const 
     }
     return true;
   });
-  if (!cut || *count > most || set.start >= *count) return;
+  if (!cut || *count > most || !set.is_in_first_segment() || set.lane >= *count) return;
   int rank = 0;
-  SUBCUBER_NO_UNROLL for (int i = 0; i < *count; ++i) rank += places[i] < places[set.start];
-  outlier_places<kSide>(params, batch, set.line)[rank] = places[set.start];
+  SUBCUBER_NO_UNROLL for (int i = 0; i < *count; ++i) rank += places[i] < places[set.lane];
+  outlier_places<kSide>(params, batch, set.line)[rank] = places[set.lane];
   rest.outliers = *count, rest.cut = cut;
   if (rest.angle != infinity()) measure = rest;
 }
@@ -92,7 +92,7 @@ SUBCUBER_DEVICE void measure_set(const Params<Plan>& params, int batch, const Li
                                  MeasureExchange& exchange, FoundOutliers& found) {
   Measure measure = set.template measure<typename Plan::Contents>(true, exchange, [](auto&, int) { return true; });
   if constexpr (Plan::kTakesOutliers) take_outliers(params, batch, set, exchange, found, measure);
-  if (set.start == 0) record<kSide>(params, batch, set.line, measure);
+  if (set.leads_line()) record<kSide>(params, batch, set.line, measure);
 }
 
 template <class Plan>

@@ -18,7 +18,7 @@ SUBCUBER_DEVICE void remeasure_set(const Params<Plan>& params, int batch, const 
     }
     return true;
   });
-  if (set.start > 0 || !is_scaled) return;
+  if (!set.leads_line() || !is_scaled) return;
   own.exponent = fresh.exponent, own.norm = fresh.norm, own.angle = fresh.angle;
   const bool has_scales = isfinite(own.angle) && abs(own.exponent) + span < kExponentBias<typename Plan::Real>;
   const bool is_trusted = has_scales && !Plan::Contents::rounds_whole_numbers(own, span);
