@@ -29,7 +29,7 @@ class VendorProduct:
 
     def by_library(self, library: Library, a: Any, b: Any, out: Any, stream: int | None) -> Any:
         """Returns a plain a @ b, or None if the library has no product that rounds as the call asked."""
-        result = library.product(a, None if self._shares_copy else b, out, self._tf32)
+        result = library.product(a, b, out, self._tf32)
         if result is not None and (mirror := self._mirror):
             c = library.address(result)
             library.enqueue(self._device, stream, partial(mirror, c, self._problem.c, c))

@@ -104,28 +104,14 @@ def test_a_strided_gram_matrix_is_copied_once(fake_gpu):
     assert dense_copy.call_count == 1 and fake_gpu.work[0].name == "cublas"
 
 
-@pytest.mark.parametrize("has_out", [False, True])
-def test_pytorch_copies_a_strided_gram_matrix_once(mirrored, monkeypatch, has_out):
-    torch = pytest.importorskip("torch")
-    a = torch.arange(6 * 7 * 40.0, dtype=torch.float64).view(6, 7, 40)[..., ::2]
-    monkeypatch.setattr(type(library_of(a)), "ordinal", lambda self, device: 0)
-    monkeypatch.setattr(type(library_of(a)), "current_stream", lambda self, ordinal: 0)
-    monkeypatch.setattr(torch._C, "_cuda_isCurrentStreamCapturing", lambda: False)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = subcuber.matmul(a, a.mT, a.new_empty(6, 7, 7) if has_out else None)
-    assert [event.name for event in profile.events()].count("aten::clone") == 1 == len(mirrored)
-    assert result.equal(a @ a.mT)
-
-
 @on_backends("torch_cuda", "cupy")
-@pytest.mark.parametrize("alpha", [1, 2])
 @pytest.mark.parametrize("shape", [(6, 40, 48), (40, 48), (1, 48)], ids=str)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.complex64])
-def test_a_strided_gram_matrix_is_right_from_its_one_copy(backend, shape, dtype, alpha):
+def test_a_strided_gram_matrix_is_right_from_its_one_copy(backend, shape, dtype):
     a = np.random.default_rng(0).integers(-3, 3, shape).astype(dtype)
     x, own = backend.put(a)[..., ::2], a[..., ::2]
-    assert np.array_equal(backend.get(subcuber.matmul(x, x.swapaxes(-1, -2), alpha=alpha)), alpha * own @ own.mT)
-    assert np.array_equal(backend.get(subcuber.matmul(x.swapaxes(-1, -2), x, alpha=alpha)), alpha * own.mT @ own)
+    assert np.array_equal(backend.get(subcuber.matmul(x, x.swapaxes(-1, -2), alpha=2)), 2 * own @ own.mT)
+    assert np.array_equal(backend.get(subcuber.matmul(x.swapaxes(-1, -2), x, alpha=2)), 2 * own.mT @ own)
 
 
 def test_copies_for_cublas_count_against_a_cap(fake_gpu):

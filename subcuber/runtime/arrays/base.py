@@ -105,8 +105,7 @@ class Library(ABC):
     def product(self, a: Any, b: Any, out: Any, tf32: bool) -> Any:
         """Returns the library's own product in row-major order: in `out`, which overlaps neither, or in a new array.
 
-        Returns None if it has none that is as fast as cuBLAS's and rounds as much as is asked for. With no `b`, both
-        operands come from one dense copy of `a`, and the second is its transpose.
+        Returns None if it has none that is as fast as cuBLAS's and rounds as much as is asked for.
         """
         return None
 

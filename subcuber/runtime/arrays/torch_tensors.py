@@ -133,12 +133,9 @@ class TorchTensors(Library):
     def transposed(self, array: torch.Tensor, conjugates: bool) -> torch.Tensor:
         return array.mH if conjugates else array.mT
 
-    def product(self, a: torch.Tensor, b: torch.Tensor | None, out: torch.Tensor | None, tf32: bool) -> Any:
+    def product(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None, tf32: bool) -> Any:
         if _is_coarse(a.dtype) != tf32:
             return None
-        if b is None:
-            a = a.contiguous()
-            b = a.mT
         if out is not None and a.dim() == 1 and b.dim() == 2:  # PyTorch would warn that it resizes `out`
             return self.product(a[None], b, out[None], tf32)[0]
         if not _C._cuda_isCurrentStreamCapturing():
